@@ -1,1 +1,20 @@
-//! The wire protocol.
+//! Kafka's wire protocol: id types, framing, the table of served APIs, record batches and compression.
+//!
+//! Nothing here does I/O or knows broker state. Every function accepts arbitrary bytes: bad input gives
+//! an error, never a panic, and allocation is bounded by the input or by a stated limit.
+
+pub mod api;
+pub mod batch;
+pub mod compression;
+pub mod consumer;
+pub mod fetch_reply;
+pub mod frame;
+mod ids;
+mod reader;
+mod refusal;
+mod shape;
+
+pub use ids::{BrokerId, LeaderEpoch, Offset, ProducerId, TopicId, kafka_uuid};
+pub use kafka_protocol::error::ResponseError as ErrorCode;
+pub use reader::{Malformed, Reader};
+pub use refusal::Refusal;

@@ -1,0 +1,28 @@
+//! The bytes that consumers embed in group requests.
+
+use crate::{Malformed, Reader};
+
+/// The protocol type of groups whose member metadata is a consumer's subscription.
+pub const PROTOCOL_TYPE: &str = "consumer";
+
+/// The topics of a subscription. Every version starts the same way, so newer ones read too.
+pub fn subscribed_topics(subscription: &[u8]) -> Result<Vec<&str>, Malformed> {
+    let mut reader = Reader::new(subscription);
+    let _version = reader.i16()?;
+    let mut topics = Vec::new();
+    for _ in 0..reader.i32()? {
+        topics.push(reader.string()?);
+    }
+    Ok(topics)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_false_count_is_an_error_and_allocates_nothing() {
+        assert_eq!(subscribed_topics(&[0, 9, 0, 0, 0, 1, 0, 1, b't', 0xff]), Ok(vec!["t"]));
+        assert!(subscribed_topics(&[0, 0, 0x7f, 0xff, 0xff, 0xff]).is_err());
+    }
+}
