@@ -1,1 +1,62 @@
-fn main() {}
+//! The `tidelog` binary: one module per subcommand, and a few that they share.
+
+mod config;
+mod connect;
+mod consume;
+mod failure;
+mod names;
+mod output;
+mod position;
+mod produce;
+mod properties;
+mod remedy;
+mod text_file;
+mod time;
+mod topics;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(flatten)]
+    options: connect::Options,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List, create, describe, grow, trim and delete topics
+    #[command(subcommand)]
+    Topics(topics::Action),
+    /// Show or change the settings of a topic, a group or a broker
+    Config(config::Args),
+    /// Write each line of stdin to a topic as a record
+    Produce(produce::Args),
+    /// Print a topic's records, one on each line
+    Consume(consume::Args),
+}
+
+fn main() -> ExitCode {
+    let Cli { options, command } = Cli::parse();
+    let outcome = match command {
+        Command::Topics(action) => run_client(topics::run(action, &options)),
+        Command::Config(args) => run_client(config::run(args, &options)),
+        Command::Produce(args) => run_client(produce::run(args, &options)),
+        Command::Consume(args) => run_client(consume::run(args, &options)),
+    };
+    outcome.map_or_else(failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn run_client(command: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.context("cannot start the runtime")?;
+    let outcome = runtime.block_on(command);
+    // A thread may be stuck on stdin, stdout or a name lookup. Dropping the runtime would wait for it.
+    runtime.shutdown_background();
+    outcome
+}

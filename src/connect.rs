@@ -1,0 +1,113 @@
+//! The flags that every client command takes, and the connection that they describe.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use tidelog_client::{Address, Client, Config};
+
+use crate::failure::failure;
+use crate::output::{joined, notice, quoted};
+use crate::properties;
+
+const DEFAULT_BOOTSTRAP: &str = "localhost:9092";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of every client command", next_display_order = 100)]
+pub struct Options {
+    /// The broker to ask first, or several with commas between [default: localhost:9092]
+    #[arg(short, long, global = true, value_name = "HOST:PORT", value_parser = Bootstrap::parse)]
+    bootstrap_server: Option<Bootstrap>,
+    /// A file of Kafka client properties
+    #[arg(long, global = true, value_name = "FILE")]
+    command_config: Option<PathBuf>,
+    /// Print results as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Clone)]
+struct Bootstrap(Vec<Address>);
+
+impl Bootstrap {
+    fn parse(text: &str) -> Result<Bootstrap, String> {
+        let mut addresses = Vec::new();
+        for entry in text.split([',', ' ']).filter(|entry| !entry.is_empty()) {
+            let address = match entry.split_once("://") {
+                None => entry,
+                Some((protocol, address)) if protocol.eq_ignore_ascii_case("PLAINTEXT") => address,
+                Some((protocol, _)) => {
+                    return Err(format!("only PLAINTEXT is supported, not {}", quoted(protocol)));
+                }
+            };
+            let address = address.parse().map_err(|why| format!("{} is not HOST:PORT: {why}", quoted(entry)));
+            addresses.push(address?);
+        }
+        if addresses.is_empty() { Err("it names no broker".to_owned()) } else { Ok(Bootstrap(addresses)) }
+    }
+}
+
+impl Options {
+    pub async fn connect(&self) -> Result<Client> {
+        Ok(Client::connect(self.config()?).await?)
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        let mut config = Config::new(vec![DEFAULT_BOOTSTRAP.parse().expect("the default is an address")]);
+        if let Some(path) = &self.command_config {
+            apply_file(path, &mut config)?;
+        }
+        if let Some(Bootstrap(addresses)) = &self.bootstrap_server {
+            config.bootstrap.clone_from(addresses);
+        }
+        Ok(config)
+    }
+}
+
+fn apply_file(path: &Path, config: &mut Config) -> Result<()> {
+    let mut unused = Vec::new();
+    for (key, value) in properties::read(path)? {
+        let refuse =
+            |help: &str| failure(format!("{}: cannot use {key}={}", path.display(), quoted(&value)), help);
+        match key.as_str() {
+            "bootstrap.servers" => config.bootstrap = Bootstrap::parse(&value).map_err(|why| refuse(&why))?.0,
+            "client.id" => config.client_id.clone_from(&value),
+            "default.api.timeout.ms" => {
+                let count = value.parse::<u32>().ok().filter(|&count| count > 0);
+                let count = count.ok_or_else(|| refuse("give a number of milliseconds above 0"))?;
+                config.patience = Duration::from_millis(count.into());
+            }
+            "isolation.level" => {
+                config.read_committed = match value.to_ascii_lowercase().as_str() {
+                    "read_committed" => true,
+                    "read_uncommitted" => false,
+                    _ => return Err(refuse("give read_committed or read_uncommitted")),
+                }
+            }
+            "security.protocol" if value.eq_ignore_ascii_case("PLAINTEXT") => {}
+            // Going on in the clear would betray what the file asks for.
+            "security.protocol" => {
+                return Err(refuse("these commands speak only PLAINTEXT; point them at such a listener"));
+            }
+            _ => unused.push(quoted(&key)),
+        }
+    }
+    if !unused.is_empty() {
+        notice(format_args!("note: {}: no effect here: {}", path.display(), joined(unused, ", ")));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bootstrap_list_may_carry_spaces_and_kafkas_prefix() {
+        let Bootstrap(addresses) = Bootstrap::parse("PLAINTEXT://a:1, b,").unwrap();
+        assert_eq!(joined(addresses, " "), "a:1 b:9092");
+        for text in ["", ",", "SSL://a:1", "a:port"] {
+            assert!(Bootstrap::parse(text).is_err(), "{text}");
+        }
+    }
+}
