@@ -4,12 +4,14 @@ mod config;
 mod connect;
 mod consume;
 mod failure;
+mod groups;
 mod names;
 mod output;
 mod position;
 mod produce;
 mod properties;
 mod remedy;
+mod reset;
 mod text_file;
 mod time;
 mod topics;
@@ -39,6 +41,8 @@ enum Command {
     Produce(produce::Args),
     /// Print a topic's records, one on each line
     Consume(consume::Args),
+    /// List, describe, reset and delete consumer groups, with the flags of kafka-consumer-groups.sh
+    Groups(Box<groups::Args>),
 }
 
 fn main() -> ExitCode {
@@ -48,6 +52,7 @@ fn main() -> ExitCode {
         Command::Config(args) => run_client(config::run(args, &options)),
         Command::Produce(args) => run_client(produce::run(args, &options)),
         Command::Consume(args) => run_client(consume::run(args, &options)),
+        Command::Groups(args) => run_client(groups::run(*args, &options)),
     };
     outcome.map_or_else(failure::report, |()| ExitCode::SUCCESS)
 }

@@ -97,6 +97,16 @@ impl Table {
         self.columns.push(Column { cells, width });
         self
     }
+
+    pub fn column_if(
+        self,
+        wanted: bool,
+        heading: &str,
+        width: usize,
+        cells: impl IntoIterator<Item = impl Display>,
+    ) -> Self {
+        if wanted { self.column(heading, width, cells) } else { self }
+    }
 }
 
 impl Display for Table {

@@ -37,6 +37,14 @@ pub fn understand(text: &str) -> Result<Timestamp> {
     echo(text, parse(text, &ZonedDateTime::now()))
 }
 
+/// The instant that lies a duration back. A negative duration leads forward, as in Kafka.
+pub fn understand_duration(text: &str) -> Result<Timestamp> {
+    let instant = text.trim().parse().ok().and_then(|span: Span| {
+        before(Timestamp::now(), if text.trim().ends_with("ago") { span.abs() } else { span })
+    });
+    echo(text, instant.ok_or_else(|| Refusal::new("is not a duration", "write it like P1D, PT1H30M or 90m")))
+}
+
 fn echo(text: &str, parsed: Result<Timestamp, Refusal>) -> Result<Timestamp> {
     let refuse = |Refusal { reason, help }| misuse(format!("{} {reason}", quoted(text)), help);
     // Negative times are the protocol's codes for the start and the end of a log.

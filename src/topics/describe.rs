@@ -41,8 +41,7 @@ impl Description {
         let mut settings = client.settings(&Resource::Topic(topic.name.clone())).await?;
         settings.retain(|setting| setting.source == Some("topic"));
         // A partition with no leader is when this command is needed most, so it must not wait for one.
-        let led = topic.partitions.iter().filter(|partition| partition.leader.is_some());
-        let led: Vec<_> = led.map(|partition| TopicPartition::new(&topic.name, partition.index)).collect();
+        let led: Vec<_> = topic.led().collect();
         Ok(Description { logs: client.bounds(&led).await?, topic, settings })
     }
 

@@ -61,6 +61,12 @@ impl Topic {
         indexes.iter().map(|&index| self.partition(index).map(named)).collect()
     }
 
+    /// The partitions that have a leader, and so can be asked without waiting.
+    pub fn led(&self) -> impl Iterator<Item = TopicPartition> {
+        let led = self.partitions.iter().filter(|partition| partition.leader.is_some());
+        led.map(|partition| TopicPartition::new(&self.name, partition.index))
+    }
+
     fn read(name: &str, topic: &MetadataResponseTopic) -> Result<Topic> {
         check(topic.error_code).map_err(final_if_unknown(name))?;
         let mut partitions: Vec<Partition> = topic.partitions.iter().map(Partition::read).collect();

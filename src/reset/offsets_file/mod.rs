@@ -1,0 +1,124 @@
+//! Offsets files: `topic,partition,offset` for one group, or with the group in front for several.
+//!
+//! They are written as Kafka's tool writes them, and read as people and spreadsheets save them.
+
+mod rows;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tidelog_client::{Client, PerPartition, TopicPartition};
+use tidelog_wire::Offset;
+
+use self::rows::{BadRow, Row};
+use crate::failure::failure;
+use crate::names::find_topic;
+use crate::output::{notice, quoted};
+use crate::text_file;
+
+/// A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+/// Kafka's tool quotes a longer name without looking at it.
+const LONGEST_UNQUOTED: usize = 24;
+
+pub struct OffsetsFile {
+    path: PathBuf,
+    rows: Vec<Row>,
+}
+
+impl OffsetsFile {
+    pub fn read(path: &Path) -> Result<OffsetsFile> {
+        let parsed = rows::parse(&text_file::read(path)?).map_err(|BadRow { line, cause, help }| {
+            failure(format!("{} line {line}: {cause}", path.display()), help)
+        })?;
+        if parsed.rows.is_empty() {
+            return Err(failure(format!("{} holds no offsets", path.display()), rows::LAYOUT));
+        }
+        for (line, title) in parsed.titles {
+            notice(format_args!("note: {} line {line}: passing over {}", path.display(), quoted(&title)));
+        }
+        Ok(OffsetsFile { path: path.to_owned(), rows: parsed.rows })
+    }
+
+    pub fn names_groups(&self) -> bool {
+        self.rows.iter().any(|row| row.group.is_some())
+    }
+
+    pub fn has_rows_for(&self, group: &str) -> bool {
+        self.rows_for(group).next().is_some()
+    }
+
+    /// The group's offsets, once every partition among them is known to exist.
+    pub async fn offsets(&self, client: &Client, group: &str) -> Result<PerPartition<Offset>> {
+        let mut topics = BTreeMap::new();
+        let mut offsets = PerPartition::new();
+        for Row { line, partition, offset, .. } in self.rows_for(group) {
+            let place = || format!("{} line {line}", self.path.display());
+            if !topics.contains_key(&partition.topic) {
+                topics.insert(
+                    &partition.topic,
+                    find_topic(client, &partition.topic).await.with_context(place)?,
+                );
+            }
+            topics[&partition.topic].partition(partition.index).with_context(place)?;
+            offsets.insert(partition.clone(), *offset);
+        }
+        if offsets.is_empty() {
+            let cause = format!("{} has no row for group {}", self.path.display(), quoted(group));
+            return Err(failure(cause, "name the file's groups with --group, or pass --all-groups"));
+        }
+        Ok(offsets)
+    }
+
+    fn rows_for(&self, group: &str) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(move |row| row.group.as_deref().is_none_or(|name| name == group.trim()))
+    }
+}
+
+/// One row, without its line end. A topic's name has too few kinds of character to hold a formula.
+pub fn row(group: Option<&str>, partition: &TopicPartition, offset: Offset) -> String {
+    let group = group.map(|name| field(&guarded(name)) + ",").unwrap_or_default();
+    format!("{group}{},{},{offset}", field(&partition.topic), partition.index)
+}
+
+fn field(text: &str) -> String {
+    if text.encode_utf16().count() > LONGEST_UNQUOTED || text.contains(|c| c <= ',' || c == ';') {
+        return format!("\"{}\"", text.replace('"', "\"\""));
+    }
+    text.to_owned()
+}
+
+fn needs_guard(name: &str) -> bool {
+    name.trim_start_matches(['\'', ' ']).starts_with(FORMULA_STARTS)
+}
+
+fn guarded(name: &str) -> String {
+    format!("{}{name}", if needs_guard(name) { "'" } else { "" })
+}
+
+fn unguarded(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|name| needs_guard(name)).unwrap_or(cell).trim()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn odd_group_names_stay_text_and_read_back() {
+        for (group, written) in [
+            ("billing", "billing"),
+            ("a, \"b\"", r#""a, ""b""""#),
+            ("two\nlines", "\"two\nlines\""),
+            ("=cmd|'/c calc'!A1", "\"'=cmd|'/c calc'!A1\""),
+            ("'@home", "\"''@home\""),
+            ("'plain", "\"'plain\""),
+            ("x;=1", "\"x;=1\""),
+        ] {
+            let text = row(Some(group), &TopicPartition::new("t", 0), Offset(5));
+            assert_eq!(text, format!("{written},t,0,5"));
+            assert_eq!(rows::parse(&text).unwrap().rows[0].group.as_deref(), Some(group));
+        }
+    }
+}

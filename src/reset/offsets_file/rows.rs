@@ -1,0 +1,232 @@
+//! Finds the rows in an offsets file's text, whatever its separator, header and padding.
+
+use std::collections::HashMap;
+
+use tidelog_client::TopicPartition;
+use tidelog_wire::Offset;
+
+use super::unguarded;
+use crate::output::{counted, quoted};
+
+pub const LAYOUT: &str =
+    "write every row as topic,partition,offset, or every row as group,topic,partition,offset";
+/// Where several fit equally well, the first wins.
+const SEPARATORS: [u8; 5] = *b",;\t| ";
+
+#[derive(Debug)]
+pub struct Row {
+    pub line: u64,
+    pub group: Option<String>,
+    pub partition: TopicPartition,
+    pub offset: Offset,
+}
+
+#[derive(Debug)]
+pub struct Parsed {
+    pub rows: Vec<Row>,
+    /// What stood above the table, by line.
+    pub titles: Vec<(u64, String)>,
+}
+
+#[derive(Debug)]
+pub struct BadRow {
+    pub line: u64,
+    pub cause: String,
+    pub help: &'static str,
+}
+
+/// A row that is not blank.
+struct Line {
+    number: u64,
+    cells: Vec<String>,
+}
+
+/// Which cell holds what.
+#[derive(Clone, Copy, PartialEq)]
+struct Columns {
+    group: Option<usize>,
+    topic: usize,
+    partition: usize,
+    offset: usize,
+    count: usize,
+}
+
+pub fn parse(text: &str) -> Result<Parsed, BadRow> {
+    let readings = SEPARATORS.iter().rev().map(|&separator| split(text, separator));
+    let lines = readings
+        .max_by_key(|lines| lines.iter().filter(|line| line.numbers() >= 2 && line.cells.len() >= 3).count());
+    let lines = lines.unwrap_or_default();
+
+    // A damaged first row must not pass for a title, so without a header a title holds no number.
+    let header =
+        lines.iter().take_while(|line| line.numbers() < 2).position(|line| line.as_header().is_some());
+    let start = header.or_else(|| lines.iter().position(|line| line.numbers() > 0)).unwrap_or(lines.len());
+    let (titles, table) = lines.split_at(start);
+    let titles = titles.iter().map(|line| (line.number, line.cells.join(" "))).collect();
+    let Some(first) = table.first() else { return Ok(Parsed { rows: Vec::new(), titles }) };
+    let columns = first.as_header().map_or_else(|| first.plain_columns(), Ok)?;
+
+    let mut rows = Vec::new();
+    let mut seen = HashMap::new();
+    // Files that were joined repeat their header.
+    for line in table.iter().filter(|line| line.as_header() != Some(columns) && !line.is_comment()) {
+        let row = line.as_row(columns)?;
+        let key = (row.group.clone(), row.partition.clone());
+        let (earlier, offset) = *seen.entry(key).or_insert((row.line, row.offset));
+        if offset != row.offset {
+            let cause =
+                format!("{} gets offset {} here but {offset} on line {earlier}", row.partition, row.offset);
+            return Err(line.bad(cause, "delete one of the two rows"));
+        }
+        rows.push(row);
+    }
+    Ok(Parsed { rows, titles })
+}
+
+fn split(text: &str, separator: u8) -> Vec<Line> {
+    let mut builder = csv::ReaderBuilder::new();
+    let reader = builder.delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    // Reading cannot fail: the text is UTF-8 in memory, and rows may have any length.
+    let lines = reader.into_records().flatten().filter_map(|record| {
+        let position = record.position()?;
+        let blank_lines =
+            text.bytes().skip(position.byte() as usize).take_while(|&byte| byte == b'\n').count();
+        let mut cells: Vec<String> = record.iter().map(unpadded).collect();
+        if separator == b' ' {
+            cells.retain(|cell| !cell.is_empty());
+        }
+        cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
+        Some(Line { number: position.line() + blank_lines as u64, cells })
+    });
+    lines.collect()
+}
+
+/// The CSV reader takes a quote after a space for text.
+fn unpadded(cell: &str) -> String {
+    let trimmed = cell.trim();
+    let inner = trimmed.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    inner.filter(|_| !cell.starts_with('"')).unwrap_or(trimmed).trim().to_owned()
+}
+
+/// Spreadsheets add `.0` or `.00`. Three digits after a mark could be thousands, so they are refused.
+fn whole_number(cell: &str) -> Option<i64> {
+    let whole = [".0", ".00", ",0", ",00"].iter().find_map(|zeros| cell.strip_suffix(zeros)).unwrap_or(cell);
+    whole.parse().ok()
+}
+
+impl Line {
+    fn numbers(&self) -> usize {
+        let is_numeric = |cell: &str| {
+            cell.contains(|c: char| c.is_ascii_digit())
+                && cell.chars().all(|c| c.is_ascii_digit() || "+-.,' ".contains(c))
+        };
+        if self.is_comment() { 0 } else { self.cells.iter().filter(|cell| is_numeric(cell)).count() }
+    }
+
+    /// A group's name may start with `#`, but Kafka's tool writes a row with four cells for it.
+    fn is_comment(&self) -> bool {
+        self.cells[0].starts_with('#') && !(self.cells.len() == 4 && whole_number(&self.cells[3]).is_some())
+    }
+
+    fn as_header(&self) -> Option<Columns> {
+        let plain = |cell: &String| cell.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+        let headings: Vec<String> = self.cells.iter().map(plain).collect();
+        let find = |names: &[&str]| names.iter().find_map(|name| headings.iter().position(|it| it == name));
+        Some(Columns {
+            group: find(&["group", "groupid", "consumergroup"]),
+            topic: find(&["topic", "topicname"])?,
+            partition: find(&["partition", "partitionid"])?,
+            offset: find(&["newoffset", "offset", "currentoffset"])?,
+            count: self.cells.len(),
+        })
+    }
+
+    fn plain_columns(&self) -> Result<Columns, BadRow> {
+        let indent = self.cells.iter().take_while(|cell| cell.is_empty()).count();
+        let count = self.cells.len();
+        let group = match count - indent {
+            3 => None,
+            4 => Some(indent),
+            cells => return Err(self.bad(format!("the row has {}", counted(cells, "cell")), LAYOUT)),
+        };
+        Ok(Columns { group, topic: count - 3, partition: count - 2, offset: count - 1, count })
+    }
+
+    fn as_row(&self, columns: Columns) -> Result<Row, BadRow> {
+        let last = columns.offset.max(columns.partition).max(columns.topic).max(columns.group.unwrap_or(0));
+        if !(last + 1..=columns.count).contains(&self.cells.len()) {
+            let cells = counted(self.cells.len(), "cell");
+            return Err(
+                self.bad(format!("the row has {cells} where the first has {}", columns.count), LAYOUT)
+            );
+        }
+        let name = |column: usize, what: &str| match self.cells[column].as_str() {
+            "" => Err(self.bad(format!("the {what} is missing"), LAYOUT)),
+            name => Ok(name),
+        };
+        let number = |column: usize, what: &str, largest: i64| {
+            let cell = name(column, what)?;
+            whole_number(cell).filter(|number| (0..=largest).contains(number)).ok_or_else(|| {
+                let help = "write a whole number from 0 up, with no separators or exponent";
+                self.bad(format!("{} is not a valid {what}", quoted(cell)), help)
+            })
+        };
+        let index = number(columns.partition, "partition", i32::MAX.into())? as i32;
+        Ok(Row {
+            line: self.number,
+            group: columns
+                .group
+                .map(|column| name(column, "group"))
+                .transpose()?
+                .map(|it| unguarded(it).to_owned()),
+            partition: TopicPartition::new(name(columns.topic, "topic")?, index),
+            offset: Offset(number(columns.offset, "offset", i64::MAX)?),
+        })
+    }
+
+    fn bad(&self, cause: String, help: &'static str) -> BadRow {
+        BadRow { line: self.number, cause, help }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_of_saving_gives_the_same_rows() {
+        for text in [
+            "orders,0,950\norders,1,7",
+            "orders;0;950\n\n;;\norders;1;7;;\n",
+            "orders\t0\t950\norders\t1\t7\n",
+            "\"orders\",\"0\",\"950\"\n orders , \"1\" , 7 \n",
+            "topic,partition,offset\norders,0,950.0\ntopic,partition,offset\norders,1,7\n",
+            "Plan for 2026, second try\n\nOffset;Topic;Partition;Note\n950,00;orders;0;why not\n7;orders;1\n",
+            "sep=;\n;orders;0;950\n# checked\n;orders;1;7\n",
+            "\nTOPIC    PARTITION  NEW-OFFSET\norders   0          950\norders   1          7\n",
+        ] {
+            let rows = parse(text).unwrap().rows;
+            let rows: Vec<_> =
+                rows.iter().map(|row| format!("{:?} {} {}", row.group, row.partition, row.offset)).collect();
+            assert_eq!(rows, ["None orders:0 950", "None orders:1 7"], "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_bad_row_is_named_by_its_line() {
+        for (text, line, cause) in [
+            ("t,0,abc\nt,1,7", 1, "'abc' is not a valid offset"),
+            ("t,0\nt,1,7", 1, "has 2 cells"),
+            ("t,0,1\n\n\nt,1,-1", 4, "'-1' is not a valid offset"),
+            ("t,0,1\nt,1,1,000", 2, "has 4 cells where the first has 3"),
+            ("t;0;1\nt;1;1.000", 2, "'1.000' is not a valid offset"),
+            ("t,0,1\nt,1,1.2E+11", 2, "not a valid offset"),
+            ("t,0,1\nt,4294967296,1", 2, "not a valid partition"),
+            ("t,0,1\n,1,1", 2, "the topic is missing"),
+            ("t,0,1\nt,0,1\nt,0,2", 3, "t:0 gets offset 2 here but 1 on line 1"),
+        ] {
+            let bad = parse(text).unwrap_err();
+            assert!(bad.line == line && bad.cause.contains(cause), "{text:?}: {bad:?}");
+        }
+    }
+}
