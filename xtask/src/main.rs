@@ -1,6 +1,8 @@
 //! `cargo xtask`: one module per chore, on top of the harness in `lib.rs`.
 
+mod compat;
 mod diff;
+mod lint;
 mod reference;
 
 use clap::Parser;
@@ -10,6 +12,10 @@ use clap::Parser;
 enum Chore {
     /// Send the same requests to Tidelog and to Apache Kafka, and compare the replies
     Diff(diff::Args),
+    /// Run real clients and Kafka's tools against a broker
+    Compat(compat::Args),
+    /// Lint the sources that are not Rust
+    Lint,
     /// Run Apache Kafka on a free loopback port, to try something against it
     Reference(reference::Args),
 }
@@ -17,6 +23,8 @@ enum Chore {
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Diff(args) => diff::run(args),
+        Chore::Compat(args) => compat::run(args),
+        Chore::Lint => lint::run(),
         Chore::Reference(args) => reference::run(args),
     }
 }

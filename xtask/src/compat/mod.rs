@@ -1,0 +1,118 @@
+//! `cargo xtask compat`: real clients and Kafka's own tools, against Tidelog or against Kafka.
+//!
+//! Each client library sits behind a small driver program (see `compat/`), so a scenario is written
+//! once, here, and runs with every client that has the feature.
+
+mod clients;
+mod command;
+mod driver;
+mod expect;
+mod fixture;
+mod franz_tests;
+mod kcat;
+mod member;
+mod programs;
+mod record;
+mod scenarios;
+mod stock;
+mod world;
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Mutex;
+use std::thread;
+use std::time::Instant;
+
+use anyhow::{Result, anyhow, ensure};
+use xtask::broker::Kind;
+
+use world::World;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run only the tests whose names contain one of these
+    filters: Vec<String>,
+    /// The broker under test. Kafka proves the tests themselves
+    #[arg(long, value_enum, default_value = "tidelog")]
+    against: Kind,
+    /// How many tests run at once. They mostly wait
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..))]
+    jobs: u16,
+    /// Print the tests' names and run nothing
+    #[arg(long)]
+    list: bool,
+}
+
+type Body = Box<dyn Fn(&World) -> Result<()> + Send + Sync>;
+
+struct Test {
+    name: String,
+    /// Runs after the others, with the machine to itself.
+    alone: bool,
+    body: Body,
+}
+
+impl Test {
+    fn new(name: impl Into<String>, body: impl Fn(&World) -> Result<()> + Send + Sync + 'static) -> Test {
+        Test { name: name.into(), alone: false, body: Box::new(body) }
+    }
+
+    /// Prints the outcome, and returns whether the test passed.
+    fn run(&self, world: &World) -> bool {
+        let start = Instant::now();
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| (self.body)(world)))
+            .unwrap_or_else(|_| Err(anyhow!("the test panicked")));
+        // A broker that died explains a failure better than the client's complaint does.
+        let outcome = world.revive().and(outcome);
+        let seconds = start.elapsed().as_secs_f32();
+        match &outcome {
+            Ok(()) => println!("ok    {} ({seconds:.1} s)", self.name),
+            Err(error) => {
+                let reason = format!("{error:#}").replace('\n', "\n      ");
+                println!("FAIL  {} ({seconds:.1} s)\n      {reason}", self.name);
+            }
+        }
+        outcome.is_ok()
+    }
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let mut tests: Vec<Test> = [scenarios::tests(), stock::tests(), kcat::tests(), franz_tests::tests()]
+        .into_iter()
+        .flatten()
+        .collect();
+    tests.retain(|test| args.filters.is_empty() || args.filters.iter().any(|part| test.name.contains(part)));
+    ensure!(!tests.is_empty(), "no test's name contains {:?}; --list prints them", args.filters);
+    if args.list {
+        tests.iter().for_each(|test| println!("{}", test.name));
+        return Ok(());
+    }
+
+    let world = World::start(args.against)?;
+    println!("running {} tests against {}", tests.len(), args.against);
+    let (alone, together): (Vec<&Test>, Vec<&Test>) = tests.iter().partition(|test| test.alone);
+    let mut failed = run_all(&world, &together, args.jobs);
+    failed.extend(run_all(&world, &alone, 1));
+    drop(world);
+
+    println!();
+    failed.iter().for_each(|name| println!("failed: {name}"));
+    println!("{} passed, {} failed", tests.len() - failed.len(), failed.len());
+    if !failed.is_empty() {
+        // Returning an error would print a line after the count.
+        std::process::exit(1);
+    }
+    Ok(())
+}
+
+/// Returns the names of the tests that failed.
+fn run_all(world: &World, tests: &[&Test], jobs: u16) -> Vec<String> {
+    let queue = Mutex::new(tests.iter());
+    let next = || queue.lock().expect("taking a test cannot panic").next();
+    let work = || -> Vec<String> {
+        std::iter::from_fn(next).filter(|test| !test.run(world)).map(|test| test.name.clone()).collect()
+    };
+    thread::scope(|scope| {
+        let workers: Vec<_> = (0..jobs).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().flat_map(|worker| worker.join().expect("a test's panic is caught")).collect()
+    })
+}

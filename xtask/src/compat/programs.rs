@@ -1,0 +1,95 @@
+//! Installs the pinned clients and builds their drivers.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use xtask::kafka::{Kafka, SHORT_LIVED_JVM, jdk_command};
+use xtask::workspace::{self, Profile};
+use xtask::{install, process};
+
+use super::clients::{Client, Library};
+
+pub struct Programs {
+    pub tidelog: PathBuf,
+    pub kafka: Kafka,
+    java_classpath: String,
+    python_clients: PathBuf,
+    kafka_python_2: PathBuf,
+    go_driver: PathBuf,
+    node_modules: PathBuf,
+}
+
+pub fn source(path: &str) -> PathBuf {
+    workspace::root().join("compat").join(path)
+}
+
+impl Programs {
+    pub fn install() -> Result<Programs> {
+        let kafka = Kafka::install()?;
+        Ok(Programs {
+            tidelog: workspace::tidelog_binary(Profile::Dev)?,
+            java_classpath: format!("{}:{}", build_java_driver(&kafka)?.display(), kafka.classpath()),
+            python_clients: install::python_environment("python-clients", "compat/python/requirements.txt")?,
+            kafka_python_2: install::python_environment(
+                "kafka-python-2",
+                "compat/python/requirements-kafka-python-2.txt",
+            )?,
+            go_driver: build_go_driver()?,
+            node_modules: install::node_modules()?,
+            kafka,
+        })
+    }
+
+    pub fn driver_command(&self, client: Client, bootstrap: &str) -> Command {
+        let python = |environment: &PathBuf, script: &str| {
+            let mut command = Command::new(environment.join("python"));
+            command.arg("-B").arg(source("python").join(script));
+            command
+        };
+        let mut command = match client.library {
+            Library::Java => {
+                let mut command = jdk_command("java");
+                command.args(SHORT_LIVED_JVM).args(["-cp", &self.java_classpath, "Driver"]);
+                command
+            }
+            Library::KafkaPython2 => python(&self.kafka_python_2, "kafka_python_driver.py"),
+            Library::KafkaPython3 => python(&self.python_clients, "kafka_python_driver.py"),
+            Library::ConfluentKafka => python(&self.python_clients, "confluent_driver.py"),
+            Library::Aiokafka => python(&self.python_clients, "aiokafka_driver.py"),
+            Library::FranzGo | Library::Sarama => {
+                let mut command = Command::new(&self.go_driver);
+                command.arg(client.library.current().to_string());
+                command
+            }
+            Library::KafkaJs => {
+                let mut command = Command::new("node");
+                command.env("NODE_PATH", &self.node_modules).arg(source("node/driver.js"));
+                command
+            }
+        };
+        command.arg(bootstrap).args(client.release);
+        command
+    }
+}
+
+fn build_java_driver(kafka: &Kafka) -> Result<PathBuf> {
+    let mut sources =
+        fs::read_dir(source("java"))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    sources.sort();
+    workspace::cached_tool("java-driver", &sources, |classes| {
+        let mut javac = jdk_command("javac");
+        javac.args(["--release", "17", "-proc:none", "-cp", &kafka.classpath(), "-d"]);
+        process::output(javac.arg(classes).args(&sources)).map(drop)
+    })
+}
+
+/// Go keeps its own cache, so this is quick when nothing has changed.
+fn build_go_driver() -> Result<PathBuf> {
+    let binary = workspace::target_dir().join("compat/go-driver");
+    process::output(
+        Command::new("go").current_dir(source("go")).args(["build", "-buildvcs=false", "-o"]).arg(&binary),
+    )?;
+    Ok(binary)
+}

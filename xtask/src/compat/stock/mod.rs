@@ -1,0 +1,68 @@
+//! Kafka's own command-line tools.
+
+mod admin;
+mod files;
+mod groups;
+mod records;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use super::Test;
+use super::clients::Library;
+use super::command::Finished;
+use super::driver::Driver;
+use super::world::World;
+
+pub fn tests() -> Vec<Test> {
+    vec![
+        Test::new("tools/topics", admin::topics),
+        Test::new("tools/configs", admin::configs),
+        Test::new("tools/offsets-and-delete-records", admin::offsets_and_deletion),
+        Test::new("tools/cluster-and-log-dirs", admin::cluster),
+        Test::new("tools/console", records::console),
+        Test::new("tools/verifiable", records::verifiable),
+        Test::new("tools/performance", records::performance),
+        Test::new("tools/client-compatibility-test", records::client_compatibility),
+        Test::new("tools/groups-describe", groups::describe),
+        Test::new("tools/groups-reset-offsets", groups::reset_offsets),
+        Test::new("tools/groups-delete", groups::delete),
+        Test::new("tools/dump-log-segments", |world| world.with_own_broker(files::dump_segments)),
+        Test::new("tools/offsets-formatters", |world| world.with_own_broker(files::offsets_topic)),
+    ]
+}
+
+/// One JVM that runs tool after tool.
+struct Tools {
+    jvm: Driver,
+    bootstrap: String,
+}
+
+impl Tools {
+    fn start(world: &World) -> Result<Tools> {
+        Ok(Tools { jvm: world.driver(Library::Java.current())?, bootstrap: world.bootstrap.clone() })
+    }
+
+    /// Runs a class under `org.apache.kafka.tools`.
+    fn invoke(&mut self, class: &str, arguments: &[&str], stdin: &str) -> Result<Finished> {
+        let class = format!("org.apache.kafka.tools.{class}");
+        self.jvm.ask("tool", json!({"class": class, "arguments": arguments, "stdin": stdin}))
+    }
+
+    /// Runs a tool against the broker. `arguments` is split at spaces.
+    fn attempt(&mut self, class: &str, arguments: &str, stdin: &str) -> Result<Finished> {
+        let line = format!("{arguments} --bootstrap-server {}", self.bootstrap);
+        self.invoke(class, &line.split_whitespace().collect::<Vec<_>>(), stdin)
+    }
+
+    /// The stdout of a tool that must succeed.
+    fn run(&mut self, class: &str, arguments: &str) -> Result<String> {
+        self.attempt(class, arguments, "")?.success().with_context(|| format!("{class} {arguments}"))
+    }
+}
+
+/// The lines of `text` that start with `{`, parsed.
+fn json_lines(text: &str) -> Result<Vec<serde_json::Value>> {
+    let objects = text.lines().filter(|line| line.starts_with('{'));
+    objects.map(|line| serde_json::from_str(line).with_context(|| format!("not JSON: {line}"))).collect()
+}

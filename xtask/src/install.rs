@@ -1,0 +1,35 @@
+//! Python and Node.js packages, installed into the tool cache from the files that pin them.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::{process, workspace};
+
+/// The `bin` directory of a virtual environment that holds `requirements`, a path in the workspace.
+pub fn python_environment(name: &str, requirements: &str) -> Result<PathBuf> {
+    let requirements = workspace::root().join(requirements);
+    let environment = workspace::cached_tool(name, std::slice::from_ref(&requirements), |directory| {
+        process::output(Command::new("python3").args(["-m", "venv"]).arg(directory))?;
+        let mut pip = Command::new(directory.join("bin/python"));
+        process::output(pip.args(["-m", "pip", "install", "--requirement"]).arg(&requirements)).map(drop)
+    })?;
+    Ok(environment.join("bin"))
+}
+
+/// The `node_modules` for `compat/node`. It lies outside the sources, so users of it set `NODE_PATH`.
+pub fn node_modules() -> Result<PathBuf> {
+    let names = ["package.json", "package-lock.json"];
+    let inputs = names.map(|name| workspace::root().join("compat/node").join(name));
+    let installed = workspace::cached_tool("node", &inputs, |directory| {
+        for (name, input) in names.iter().zip(&inputs) {
+            fs::copy(input, directory.join(name))?;
+        }
+        let mut npm = Command::new("npm");
+        npm.args(["ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"]);
+        process::output(npm.current_dir(directory)).map(drop)
+    })?;
+    Ok(installed.join("node_modules"))
+}
