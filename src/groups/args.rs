@@ -7,8 +7,7 @@ use clap::ArgGroup;
 use crate::reset::scope::Scope;
 
 #[derive(clap::Args)]
-// Kafka's tool takes any unambiguous start of a flag.
-#[command(version, infer_long_args = true, allow_negative_numbers = true)]
+#[command(version, allow_negative_numbers = true)]
 #[command(group = ArgGroup::new("action").required(true))]
 #[command(group = ArgGroup::new("which").conflicts_with("validate_regex"))]
 #[command(group = ArgGroup::new("view").conflicts_with_all(["delete", "reset_offsets", "delete_offsets"]))]

@@ -65,7 +65,12 @@ fn members(group: &Group, verbose: bool) -> Table {
     Table::default()
         .column("GROUP", WIDTH, rows.clone().map(|_| &group.name))
         .column("CONSUMER-ID", WIDTH, rows.clone().map(|member| &member.id))
-        .column_if(has_static, "GROUP-INSTANCE-ID", 17, rows.clone().map(|it| cell(it.instance_id.as_ref())))
+        .column_if(
+            has_static,
+            "GROUP-INSTANCE-ID",
+            17,
+            rows.clone().map(|it| it.instance_id.as_deref().unwrap_or_default()),
+        )
         .column("HOST", WIDTH, rows.clone().map(|member| cell(Some(&member.host))))
         .column("CLIENT-ID", WIDTH, rows.clone().map(|member| cell(Some(&member.client_id))))
         .column("#PARTITIONS", WIDTH, rows.clone().map(|member| member.assignment.len()))

@@ -202,6 +202,7 @@ mod tests {
             "\"orders\",\"0\",\"950\"\n orders , \"1\" , 7 \n",
             "topic,partition,offset\norders,0,950.0\ntopic,partition,offset\norders,1,7\n",
             "Plan for 2026, second try\n\nOffset;Topic;Partition;Note\n950,00;orders;0;why not\n7;orders;1\n",
+            "\nWarn: Partition 2 from topic orders is empty.\norders,0,950\norders,1,7\n\n",
             "sep=;\n;orders;0;950\n# checked\n;orders;1;7\n",
             "\nTOPIC    PARTITION  NEW-OFFSET\norders   0          950\norders   1          7\n",
         ] {
