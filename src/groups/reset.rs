@@ -25,15 +25,13 @@ pub async fn run(args: &Args, options: &Options) -> Result<()> {
     let source = source(args)?;
     let client = connect(args, options).await?;
     let mut groups = chosen(&client, args).await?;
+    let mut failures = Failures::default();
     if let (Source::File(file), true) = (&source, args.all_groups) {
+        file.unknown_groups(&groups).into_iter().for_each(|error| failures.push(error));
         groups.retain(|group| file.has_rows_for(group));
-        if groups.is_empty() {
-            return Err(failure("none of the file's groups exists", "name them with --group to create them"));
-        }
     }
 
     // Everything is planned before anything is written, so that a bad row or scope changes nothing.
-    let mut failures = Failures::default();
     let mut plans = Vec::new();
     for group in groups {
         if failures.keep(check_stopped(&client, &group, args).await).is_some() {

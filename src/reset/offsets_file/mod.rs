@@ -4,16 +4,16 @@
 
 mod rows;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use tidelog_client::{Client, PerPartition, TopicPartition};
+use tidelog_client::{Client, Error, PerPartition, TopicPartition};
 use tidelog_wire::Offset;
 
 use self::rows::{BadRow, Row};
 use crate::failure::failure;
-use crate::names::find_topic;
+use crate::names::{find_topic, suggest};
 use crate::output::{notice, quoted};
 use crate::text_file;
 
@@ -47,6 +47,18 @@ impl OffsetsFile {
 
     pub fn has_rows_for(&self, group: &str) -> bool {
         self.rows_for(group).next().is_some()
+    }
+
+    /// An error for each group that the file names and `known` lacks.
+    pub fn unknown_groups(&self, known: &BTreeSet<String>) -> Vec<anyhow::Error> {
+        let mut seen: BTreeSet<&str> = known.iter().map(|name| name.trim()).collect();
+        let named = self.rows.iter().filter_map(|row| Some((row.group.as_deref()?, row.line)));
+        let errors = named.filter(|(group, _)| seen.insert(group)).map(|(group, line)| {
+            let error =
+                suggest(Error::UnknownGroup(group.to_owned()), group, known.iter().map(String::as_str));
+            error.context(format!("{} line {line}", self.path.display()))
+        });
+        errors.collect()
     }
 
     /// The group's offsets, once every partition among them is known to exist.

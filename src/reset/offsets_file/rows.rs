@@ -1,6 +1,6 @@
 //! Finds the rows in an offsets file's text, whatever its separator, header and padding.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tidelog_client::TopicPartition;
 use tidelog_wire::Offset;
@@ -55,13 +55,14 @@ pub fn parse(text: &str) -> Result<Parsed, BadRow> {
     let readings = SEPARATORS.iter().rev().map(|&separator| split(text, separator));
     let lines = readings
         .max_by_key(|lines| lines.iter().filter(|line| line.numbers() >= 2 && line.cells.len() >= 3).count());
-    let lines = lines.unwrap_or_default();
+    let mut lines = lines.unwrap_or_default();
 
     // A damaged first row must not pass for a title, so without a header a title holds no number.
     let header =
         lines.iter().take_while(|line| line.numbers() < 2).position(|line| line.as_header().is_some());
     let start = header.or_else(|| lines.iter().position(|line| line.numbers() > 0)).unwrap_or(lines.len());
-    let (titles, table) = lines.split_at(start);
+    let (titles, table) = lines.split_at_mut(start);
+    drop_empty_columns(table);
     let titles = titles.iter().map(|line| (line.number, line.cells.join(" "))).collect();
     let Some(first) = table.first() else { return Ok(Parsed { rows: Vec::new(), titles }) };
     let columns = first.as_header().map_or_else(|| first.plain_columns(), Ok)?;
@@ -99,6 +100,16 @@ fn split(text: &str, separator: u8) -> Vec<Line> {
         Some(Line { number: position.line() + blank_lines as u64, cells })
     });
     lines.collect()
+}
+
+fn drop_empty_columns(table: &mut [Line]) {
+    let filled =
+        table.iter().flat_map(|line| line.cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty()));
+    let used: HashSet<usize> = filled.map(|(column, _)| column).collect();
+    for line in table {
+        let mut columns = 0..;
+        line.cells.retain(|_| columns.next().is_some_and(|column| used.contains(&column)));
+    }
 }
 
 /// The CSV reader takes a quote after a space for text.
@@ -142,11 +153,10 @@ impl Line {
     }
 
     fn plain_columns(&self) -> Result<Columns, BadRow> {
-        let indent = self.cells.iter().take_while(|cell| cell.is_empty()).count();
         let count = self.cells.len();
-        let group = match count - indent {
+        let group = match count {
             3 => None,
-            4 => Some(indent),
+            4 => Some(0),
             cells => return Err(self.bad(format!("the row has {}", counted(cells, "cell")), LAYOUT)),
         };
         Ok(Columns { group, topic: count - 3, partition: count - 2, offset: count - 1, count })
@@ -203,7 +213,8 @@ mod tests {
             "topic,partition,offset\norders,0,950.0\ntopic,partition,offset\norders,1,7\n",
             "Plan for 2026, second try\n\nOffset;Topic;Partition;Note\n950,00;orders;0;why not\n7;orders;1\n",
             "\nWarn: Partition 2 from topic orders is empty.\norders,0,950\norders,1,7\n\n",
-            "sep=;\n;orders;0;950\n# checked\n;orders;1;7\n",
+            "sep=;\norders;0;950\n# checked\norders;1;7\n",
+            ",orders,,0,950\n,orders,,1,7\n",
             "\nTOPIC    PARTITION  NEW-OFFSET\norders   0          950\norders   1          7\n",
         ] {
             let rows = parse(text).unwrap().rows;
