@@ -8,4 +8,5 @@ pub mod install;
 pub mod kafka;
 pub mod port;
 pub mod process;
+pub mod shim;
 pub mod workspace;

@@ -1,5 +1,6 @@
 //! `cargo xtask`: one module per chore, on top of the harness in `lib.rs`.
 
+mod bench;
 mod compat;
 mod diff;
 mod lint;
@@ -10,6 +11,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Chore {
+    /// Measure Tidelog and Apache Kafka in turns, and print the ratios
+    Bench(bench::Args),
     /// Send the same requests to Tidelog and to Apache Kafka, and compare the replies
     Diff(diff::Args),
     /// Run real clients and Kafka's tools against a broker
@@ -22,6 +25,7 @@ enum Chore {
 
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
+        Chore::Bench(args) => bench::run(args),
         Chore::Diff(args) => diff::run(args),
         Chore::Compat(args) => compat::run(args),
         Chore::Lint => lint::run(),

@@ -1,0 +1,112 @@
+//! A real client in a process of its own, which loads a broker for one turn at a time.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Write};
+use std::net::SocketAddr;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use xtask::kafka::{Kafka, jdk_command};
+use xtask::{install, process, workspace};
+
+/// A program in `xtask/loads`, with the arguments that follow the address and the topic.
+#[derive(Clone, Copy)]
+pub enum Program {
+    Python(&'static [&'static str]),
+    ManyPartitions(&'static [&'static str]),
+}
+
+/// What a client says that it did in one turn.
+pub struct Tally(HashMap<String, f64>);
+
+impl Tally {
+    fn parse(line: &str) -> Result<Tally> {
+        let pair = |word: &str| {
+            let (name, number) = word.split_once('=')?;
+            Some((name.to_owned(), number.parse().ok()?))
+        };
+        let pairs: Option<_> = line.split_whitespace().map(pair).collect();
+        pairs.map(Tally).with_context(|| format!("the client printed {line:?} in place of its tally"))
+    }
+
+    pub fn get(&self, name: &str) -> Result<f64> {
+        self.0.get(name).copied().with_context(|| format!("the client did not report {name}"))
+    }
+}
+
+pub struct Client {
+    child: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl Client {
+    /// Returns once the client has set up its topic and is ready for a turn.
+    pub fn start(program: Program, broker: SocketAddr, topic: &str) -> Result<Client> {
+        let loads = workspace::root().join("xtask/loads");
+        let (mut command, arguments) = match program {
+            Program::Python(arguments) => {
+                let bin = install::python_environment("python-clients", "compat/python/requirements.txt")?;
+                let mut python = Command::new(bin.join("python"));
+                python.arg(loads.join("clients.py"));
+                (python, arguments)
+            }
+            Program::ManyPartitions(arguments) => {
+                let mut java = jdk_command("java");
+                java.args(["-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]);
+                java.arg("-cp").arg(Kafka::install()?.classpath()).arg(loads.join("ManyPartitions.java"));
+                (java, arguments)
+            }
+        };
+        command.arg(broker.to_string()).arg(topic).args(arguments);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = command.spawn().with_context(|| process::cannot_start(&command))?;
+        let output = BufReader::new(child.stdout.take().expect("stdout is piped"));
+        let mut client = Client { child, output };
+        client.await_ready()?;
+        Ok(client)
+    }
+
+    pub fn run(&mut self, length: Duration) -> Result<Tally> {
+        self.write_line(&length.as_secs_f64().to_string())?;
+        Tally::parse(&self.read_line()?)
+    }
+
+    /// Lets the client delete what it wrote and prepare the next turn.
+    pub fn tidy(&mut self) -> Result<()> {
+        self.write_line("")?;
+        self.await_ready()
+    }
+
+    /// The end of its input tells a client to leave its group and exit.
+    pub fn finish(mut self) -> Result<()> {
+        let status = self.child.wait()?;
+        ensure!(status.success(), "the client exited with {status}");
+        Ok(())
+    }
+
+    fn await_ready(&mut self) -> Result<()> {
+        let line = self.read_line()?;
+        ensure!(line.trim_end() == "ready", "the client printed {line:?} in place of \"ready\"");
+        Ok(())
+    }
+
+    fn write_line(&mut self, line: &str) -> Result<()> {
+        writeln!(self.child.stdin.as_ref().expect("stdin is piped"), "{line}")
+            .context("the client has exited")
+    }
+
+    fn read_line(&mut self) -> Result<String> {
+        let mut line = String::new();
+        ensure!(self.output.read_line(&mut line)? > 0, "the client has exited");
+        Ok(line)
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        // Both fail only if it has gone already.
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}

@@ -1,0 +1,142 @@
+//! What is measured: which brokers stand side by side, under which loads, and the figures of each.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::client::{Program, Tally};
+
+/// Brokers that promise the same, and the loads that they take in turns.
+pub struct Section {
+    pub title: &'static str,
+    pub kafka: Settings,
+    /// Each with its column's heading.
+    pub tidelogs: &'static [(&'static str, Settings)],
+    pub added_to_each_sync: Option<Duration>,
+    pub loads: &'static [Load],
+}
+
+pub type Settings = &'static [(&'static str, &'static str)];
+
+pub struct Load {
+    pub name: &'static str,
+    pub program: Program,
+    pub figures: &'static [Figure],
+}
+
+/// One broker's turn under a load.
+pub struct Turn {
+    pub tally: Tally,
+    pub elapsed: Duration,
+    pub cpu: Duration,
+    /// Counted only where syncs are slowed.
+    pub syncs: u64,
+}
+
+pub struct Figure {
+    pub name: &'static str,
+    pub better: Better,
+    pub of: fn(&Turn) -> Result<f64>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Better {
+    Lower,
+    Higher,
+}
+
+const CPU_PER_GB: Figure = Figure {
+    name: "broker CPU, s/GB",
+    better: Better::Lower,
+    of: |turn| Ok(turn.cpu.as_secs_f64() / (turn.tally.get("bytes")? / 1e9)),
+};
+const CPU_EACH: Figure = Figure {
+    name: "broker CPU, µs each",
+    better: Better::Lower,
+    of: |turn| Ok(turn.cpu.as_secs_f64() * 1e6 / turn.tally.get("operations")?),
+};
+const THROUGHPUT: Figure = Figure {
+    name: "MB/s",
+    better: Better::Higher,
+    of: |turn| Ok(turn.tally.get("bytes")? / 1e6 / turn.elapsed.as_secs_f64()),
+};
+const WAIT_US: Figure = Figure {
+    name: "median wait, µs",
+    better: Better::Lower,
+    of: |turn| Ok(turn.tally.get("median_seconds")? * 1e6),
+};
+const WAIT_MS: Figure = Figure {
+    name: "median wait, ms",
+    better: Better::Lower,
+    of: |turn| Ok(turn.tally.get("median_seconds")? * 1e3),
+};
+const SYNCS: Figure = Figure {
+    name: "syncs per 1,000 records",
+    better: Better::Lower,
+    of: |turn| Ok(turn.syncs as f64 * 1e3 / turn.tally.get("operations")?),
+};
+
+const SMALL_BATCHES: Load = Load {
+    name: "Produce in 16 KiB batches",
+    program: Program::Python(&["batches", "16384"]),
+    figures: &[CPU_PER_GB, THROUGHPUT],
+};
+const LARGE_BATCHES: Load = Load {
+    name: "Produce in 1 MB batches",
+    program: Program::Python(&["batches", "1000000"]),
+    figures: &[CPU_PER_GB, THROUGHPUT],
+};
+const PIPELINED_RECORDS: Load = Load {
+    name: "One-record requests, pipelined",
+    program: Program::Python(&["single-records", "pipelined"]),
+    figures: &[CPU_EACH],
+};
+const AWAITED_RECORDS: Load = Load {
+    name: "One-record requests, each awaited",
+    program: Program::Python(&["single-records", "awaited"]),
+    figures: &[CPU_EACH, WAIT_US],
+};
+const COMMITS: Load = Load {
+    name: "Synchronous commits",
+    program: Program::Python(&["commits"]),
+    figures: &[CPU_EACH, WAIT_US],
+};
+const FETCHES: Load =
+    Load { name: "Fetch", program: Program::Python(&["fetches", "16384"]), figures: &[CPU_PER_GB] };
+
+const KAFKA_SYNCING: Settings = &[("log.flush.interval.messages", "1")];
+
+pub const SECTIONS: &[Section] = &[
+    Section {
+        title: "Neither syncs before it replies",
+        kafka: &[],
+        tidelogs: &[("Tidelog", &[("log.durability", "replicated")])],
+        added_to_each_sync: None,
+        loads: &[SMALL_BATCHES, LARGE_BATCHES, PIPELINED_RECORDS, AWAITED_RECORDS, COMMITS, FETCHES],
+    },
+    Section {
+        title: "Both sync before they reply",
+        kafka: KAFKA_SYNCING,
+        tidelogs: &[("Tidelog", &[])],
+        added_to_each_sync: None,
+        loads: &[SMALL_BATCHES, PIPELINED_RECORDS, COMMITS],
+    },
+    Section {
+        title: "Slow disk: 1,000 active partitions, 5 ms added to each sync",
+        kafka: KAFKA_SYNCING,
+        tidelogs: &[("Tidelog", &[]), ("Tidelog, a sync per file", &[("log.journal.threshold.bytes", "0")])],
+        added_to_each_sync: Some(Duration::from_millis(5)),
+        loads: &[
+            Load {
+                name: "1 record outstanding per partition",
+                program: Program::ManyPartitions(&["1000", "1"]),
+                figures: &[THROUGHPUT, WAIT_MS, SYNCS],
+            },
+            Load {
+                name: "15 records outstanding per partition",
+                program: Program::ManyPartitions(&["1000", "15"]),
+                figures: &[THROUGHPUT, WAIT_MS, SYNCS],
+            },
+        ],
+    },
+];

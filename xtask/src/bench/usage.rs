@@ -1,0 +1,71 @@
+//! What a process has cost, by the kernel's count.
+
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::{Context, Result};
+
+const QUIET_FOR: Duration = Duration::from_millis(250);
+/// An idle JVM still runs its timers.
+const QUIET_CPU: Duration = Duration::from_millis(10);
+const QUIET_WITHIN: Duration = Duration::from_secs(3);
+
+/// User and system time of all threads, those that have ended too.
+pub fn cpu(pid: u32) -> Result<Duration> {
+    let ticks = cpu_ticks(&fs::read_to_string(format!("/proc/{pid}/stat"))?);
+    let ticks = ticks.context("cannot read the broker's CPU time")?;
+    Ok(Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second() as u32)
+}
+
+fn cpu_ticks(stat: &str) -> Option<u64> {
+    // The program's name may hold spaces and brackets. `utime` and `stime` are 12th and 13th after it.
+    let (_, fields) = stat.rsplit_once(')')?;
+    fields.split_whitespace().skip(11).take(2).map(|field| field.parse::<u64>().ok()).sum()
+}
+
+/// The CPU time once the process has stopped working, so that work it put off is counted too.
+pub fn cpu_when_quiet(pid: u32) -> Result<Duration> {
+    let start = Instant::now();
+    let mut before = cpu(pid)?;
+    loop {
+        thread::sleep(QUIET_FOR);
+        let now = cpu(pid)?;
+        if now - before <= QUIET_CPU || start.elapsed() > QUIET_WITHIN {
+            return Ok(now);
+        }
+        before = now;
+    }
+}
+
+pub fn resident_mib(pid: u32) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next());
+    Ok(kib.context("cannot read the broker's memory")?.parse::<f64>()? / 1024.0)
+}
+
+/// The line that says where figures came from.
+pub fn machine() -> Result<String> {
+    let field = |path, name| -> Result<String> {
+        let text = fs::read_to_string(path)?;
+        let value = text.lines().find_map(|line| Some(line.strip_prefix(name)?.split_once(':')?.1.trim()));
+        Ok(value.unwrap_or("unknown").to_owned())
+    };
+    let kib: f64 = field("/proc/meminfo", "MemTotal")?.trim_end_matches(" kB").parse()?;
+    Ok(format!(
+        "{} cores ({}), {:.0} GiB of memory, Linux {}",
+        thread::available_parallelism()?,
+        field("/proc/cpuinfo", "model name")?,
+        kib / f64::from(1 << 20),
+        rustix::system::uname().release().to_string_lossy(),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpu_time_is_user_plus_system_whatever_the_program_is_called() {
+        assert_eq!(cpu_ticks("7 (a) b) S 1 7 7 0 -1 4194304 90 0 0 0 120 35 9 9 20 0 4"), Some(155));
+    }
+}
