@@ -195,6 +195,7 @@ mod tests {
     use kafka_protocol::messages::JoinGroupResponse;
     use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 
+    use super::super::batch::Batch;
     use super::*;
 
     fn joined(leader: &'static str, members: [(&'static str, &'static str); 2]) -> Value {
@@ -203,6 +204,16 @@ mod tests {
         });
         let reply = JoinGroupResponse::default().with_leader(leader.into()).with_members(members.into());
         Normaliser::new("case-", 1).reply(ApiKey::JoinGroup, &Value::null(), Value::of(&reply))
+    }
+
+    #[test]
+    fn a_stored_batch_that_cannot_be_read_is_compared_by_its_bytes() {
+        let fetched = |junk: &[u8]| {
+            let reply = Value::fields([("records", Value::Bytes(Batch::of(1).around(junk)))]);
+            Normaliser::new("case-", 1).reply(ApiKey::Fetch, &Value::null(), reply)
+        };
+        assert_eq!(fetched(b"junk"), fetched(b"junk"));
+        assert_ne!(fetched(b"junk"), fetched(b"other"));
     }
 
     #[test]

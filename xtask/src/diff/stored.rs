@@ -14,7 +14,9 @@ pub fn batches(mut bytes: &[u8]) -> Value {
     while let Some(length) = bytes.get(8..).and_then(|mut rest| rest.try_get_u32().ok())
         && let Some((whole, rest)) = bytes.split_at_checked(PREFIX_BYTES + length as usize)
     {
-        batches.push(batch(whole).unwrap_or_else(|_| Value::Bytes(whole.to_vec())));
+        // Not bare bytes, which the normaliser would hand back to be read as batches, for ever.
+        let unreadable = |_| Value::fields([("unreadable", Value::Bytes(whole.to_vec()))]);
+        batches.push(batch(whole).unwrap_or_else(unreadable));
         bytes = rest;
     }
     Value::List(batches)
