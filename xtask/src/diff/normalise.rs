@@ -113,6 +113,7 @@ impl Normaliser {
             "producer_id" if number? >= 0 => id("producer"),
             "session_id" if number? != 0 => id("session"),
             "port" if raw == self.port => Value::atom("<port>"),
+            "finalized_features_epoch" if number? >= 0 => Value::atom("<epoch>"),
             "log_dir" => Value::atom("<path>"),
             "total_bytes" | "usable_bytes" if number? > 0 => Value::atom("<bytes>"),
             _ if is_time(field) && number?.abs_diff(now_ms()) < NOW_WITHIN_MS => Value::atom("<now>"),

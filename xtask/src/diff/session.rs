@@ -84,6 +84,8 @@ pub struct Session<'a> {
     connection: Option<Connection>,
     last_send: Instant,
     parts_begun: usize,
+    /// Zero outside any part.
+    part_number: usize,
     current: Part,
     finished: Vec<Part>,
 }
@@ -100,6 +102,7 @@ impl<'a> Session<'a> {
             connection: None,
             last_send: Instant::now(),
             parts_begun: 0,
+            part_number: 0,
             current: Part::default(),
             finished: Vec::new(),
         };
@@ -118,11 +121,12 @@ impl<'a> Session<'a> {
             return;
         }
         let outer = std::mem::replace(&mut self.current, Part { label, ..Part::default() });
-        let outer_choices = (self.rng.clone(), self.chosen_versions.clone());
+        let outer_choices = (self.rng.clone(), self.chosen_versions.clone(), self.part_number);
+        self.part_number = self.parts_begun;
         self.start_afresh();
         self.current.failure = steps(self).err().map(|error| format!("{error:#}"));
         self.finished.push(std::mem::replace(&mut self.current, outer));
-        (self.rng, self.chosen_versions) = outer_choices;
+        (self.rng, self.chosen_versions, self.part_number) = outer_choices;
     }
 
     /// The case's API keeps its version. Every other gets one by chance, as in a fleet of mixed clients.
@@ -150,7 +154,7 @@ impl<'a> Session<'a> {
 
     /// A name for a topic or group that belongs to this part alone.
     pub fn name(&self, stem: &str) -> String {
-        format!("{}{}{stem}", self.attempt.prefix, self.parts_begun)
+        format!("{}{}{stem}", self.attempt.prefix, self.part_number)
     }
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {

@@ -124,7 +124,7 @@ fn replace(s: &mut Session) -> Result<()> {
     let topic = s.topic("t", 1, &[])?;
     let mut twice = request(TOPIC, &topic.name, &[]);
     twice.resources.push(twice.resources[0].clone());
-    s.call("a resource twice", &twice).map(drop)
+    s.check("a resource twice", &twice).map(drop)
 }
 
 fn edit(s: &mut Session) -> Result<()> {

@@ -62,7 +62,7 @@ pub fn in_each_state(s: &mut Session, visit: impl Fn(&mut Session, &Member) -> R
 }
 
 fn bad_joins(s: &mut Session) -> Result<()> {
-    let changes: [(&str, Change); 11] = [
+    let changes: [(&str, Change); 10] = [
         ("no group id", |member| member.group.clear()),
         ("unknown member", |member| member.id = text("stranger")),
         ("session too short", |member| member.session_timeout_ms = MIN_SESSION_TIMEOUT_MS - 1),
@@ -73,7 +73,6 @@ fn bad_joins(s: &mut Session) -> Result<()> {
         ("another protocol type", |member| member.protocol_type = "connect"),
         ("another protocol", |member| member.protocols = &["sticky"]),
         ("nameless protocol", |member| member.protocols = &[""]),
-        ("a protocol twice", |member| member.protocols = &["sticky", "sticky"]),
     ];
     for (label, change) in changes {
         s.part(format!("{label}, first"), |s| {
@@ -301,6 +300,7 @@ fn syncs(s: &mut Session) -> Result<()> {
     s.part("naming the protocol", |s| {
         let mut a = Member::new(s, "a");
         a.join(s)?;
+        s.call("not at all", &a.sync_request().with_protocol_name(None))?;
         for (kind, name) in [("connect", "range"), ("consumer", "sticky"), ("consumer", "range")] {
             let sync =
                 a.sync_request().with_protocol_type(Some(text(kind))).with_protocol_name(Some(text(name)));

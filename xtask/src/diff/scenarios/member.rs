@@ -31,6 +31,8 @@ pub struct Member {
     pub generation: i32,
     pub protocol_type: &'static str,
     pub protocols: &'static [&'static str],
+    /// What the group chose, as of its last join.
+    pub protocol: Option<StrBytes>,
     pub topics: Vec<String>,
     pub session_timeout_ms: i32,
     pub rebalance_timeout_ms: i32,
@@ -48,6 +50,7 @@ impl Member {
             generation: -1,
             protocol_type: "consumer",
             protocols: &["range"],
+            protocol: Some(text("range")),
             topics: vec!["topic".to_owned()],
             session_timeout_ms: LONG_MS,
             rebalance_timeout_ms: LONG_MS,
@@ -99,6 +102,7 @@ impl Member {
         if reply.error_code == 0 {
             self.id = reply.member_id;
             self.generation = reply.generation_id;
+            self.protocol = reply.protocol_name;
             self.followers =
                 reply.members.into_iter().map(|member| (member.member_id, member.metadata)).collect();
             self.followers.sort_by(|a, b| a.1.cmp(&b.1));
@@ -173,6 +177,8 @@ impl Member {
             .with_member_id(self.id.clone())
             .with_group_instance_id(self.instance.clone())
             .with_generation_id(self.generation)
+            .with_protocol_type(Some(text(self.protocol_type)))
+            .with_protocol_name(self.protocol.clone())
             .with_assignments(assignments.collect())
     }
 
