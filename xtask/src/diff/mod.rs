@@ -24,6 +24,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use xtask::broker::{Broker, Kind};
+use xtask::kafka::SHORT_LIVED_JVM;
 
 use compare::Difference;
 use plan::{Case, Versions};
@@ -33,8 +34,9 @@ use session::{Attempt, Session};
 const WORKERS: usize = 24;
 
 /// The time given to a broker before it counts as waiting. A busy machine can make a prompt broker
-/// look like a waiting one, so a part that differs runs again, and only the last attempt counts.
-const PATIENCE: [Duration; 2] = [Duration::from_millis(150), Duration::from_millis(600)];
+/// look like a waiting one, so a part that differs runs again, until it agrees or differs alike twice.
+const PATIENCE: [Duration; 3] =
+    [Duration::from_millis(150), Duration::from_millis(600), Duration::from_millis(1500)];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -87,7 +89,7 @@ pub fn run(args: Args) -> Result<()> {
         }
     }
     faults.iter().for_each(|fault| println!("\n{fault}"));
-    findings.unrepeated.iter().for_each(|place| println!("\ndiffered once but not again: {place}"));
+    findings.unrepeated.iter().for_each(|place| println!("differed, but agreed with longer waits: {place}"));
     println!(
         "\n{} replies compared in {} cases and {:.0?}, at {} API versions: {} differences, and {} deliberate kinds",
         findings.replies,
@@ -107,8 +109,8 @@ fn start(kind: Kind) -> Result<Broker> {
         // Scenarios cannot wait six seconds for each session to end.
         .set("group.min.session.timeout.ms", scenarios::MIN_SESSION_TIMEOUT_MS)
         .set("group.initial.rebalance.delay.ms", 0)
-        // The optimising compiler would take a core from the brokers and make them look slow to answer.
-        .jvm_options(&["-Xmx2G", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"])
+        // Compiling and logging would take a core from the brokers and make them look slow to answer.
+        .jvm_options(&[&["-Xmx2G"][..], &SHORT_LIVED_JVM].concat())
         .start()?;
     scenarios::await_coordinator(broker.address())?;
     Ok(broker)
@@ -203,12 +205,14 @@ impl Comparison<'_> {
                 findings.unrepeated.extend(first_seen);
                 return;
             }
-            first_seen = differences.first().map(report::one_line).or_else(|| broken.first().cloned());
+            let seen = differences.first().map(report::one_line).or_else(|| broken.first().cloned());
+            let repeated = std::mem::replace(&mut first_seen, seen) == first_seen;
             // A scenario that failed before its parts began has to run them all next time.
             doubtful = (!again.contains(&String::new())).then_some(again);
-            if attempt_number + 1 == PATIENCE.len() {
+            if repeated || attempt_number + 1 == PATIENCE.len() {
                 findings.differences.extend(differences);
                 findings.broken_scenarios.extend(broken);
+                return;
             }
         }
     }

@@ -14,11 +14,14 @@ use xtask::process::wait_for;
 
 use super::{produce, text};
 use crate::diff::batch::Batch;
-use crate::diff::connection::{Connection, REPLY_TIMEOUT};
+use crate::diff::connection::Connection;
 use crate::diff::session::Session;
 
 pub const TIMEOUT_MS: i32 = 10_000;
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+
+/// Kafka creates partitions one at a time, and the cases under way may have asked for a thousand.
+const SETUP_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct Topic {
@@ -67,13 +70,13 @@ impl Session<'_> {
         let request = ListOffsetsRequest::default()
             .with_replica_id((-1).into())
             .with_topics(vec![topic.with_partitions((0..count).map(latest).collect())]);
-        wait_for("a topic's partitions to be led", REPLY_TIMEOUT, || {
+        wait_for("a topic's partitions to be led", SETUP_TIMEOUT, || {
             let reply = self.quietly(1, &request)?;
             let mut partitions = reply.topics.iter().flat_map(|topic| &topic.partitions);
             let led = partitions.all(|partition| partition.error_code == 0);
             if !led {
                 // Two dozen cases that poll without a pause would starve the broker they wait for.
-                std::thread::sleep(Duration::from_millis(10));
+                std::thread::sleep(Duration::from_millis(40));
             }
             Ok(led.then_some(()))
         })
@@ -110,7 +113,7 @@ pub fn await_coordinator(broker: SocketAddr) -> Result<()> {
     // Enough groups to reach each partition of that topic.
     let groups = (0..500).map(|number| text(&format!("group-{number}"))).collect();
     let describe = DescribeGroupsRequest::default().with_groups(groups);
-    wait_for("the group coordinator", 8 * REPLY_TIMEOUT, || {
+    wait_for("the group coordinator", SETUP_TIMEOUT, || {
         let found = connection.call(0, &FindCoordinatorRequest::default().with_key(text("group")))?;
         let loaded = connection.call(0, &describe)?.groups.iter().all(|group| group.error_code == 0);
         Ok((found.error_code == 0 && loaded).then_some(()))
