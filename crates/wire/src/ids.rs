@@ -75,6 +75,12 @@ impl fmt::Display for TopicId {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PartitionId {
+    pub topic: TopicId,
+    pub partition: i32,
+}
+
 /// Spells a UUID as Kafka's tools do: 22 characters of URL-safe base64.
 pub fn kafka_uuid(id: Uuid) -> String {
     URL_SAFE_NO_PAD.encode(id.as_bytes())

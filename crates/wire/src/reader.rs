@@ -100,6 +100,12 @@ impl<'a> Reader<'a> {
         self.nullable_string()?.ok_or(Malformed("a required string is null"))
     }
 
+    /// A string behind its length plus one, as a variable-length number. Null reads as empty.
+    pub fn compact_string(&mut self) -> Result<&'a str, Malformed> {
+        let length = self.unsigned_varint()?.saturating_sub(1);
+        utf8(self.take(length as usize)?)
+    }
+
     /// Bytes behind a 32-bit length. Null reads as empty.
     pub fn bytes(&mut self) -> Result<&'a [u8], Malformed> {
         let length = self.i32()?;
@@ -107,11 +113,11 @@ impl<'a> Reader<'a> {
     }
 }
 
-pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, Malformed> {
+fn utf8(bytes: &[u8]) -> Result<&str, Malformed> {
     str::from_utf8(bytes).map_err(|_| Malformed("a string is not UTF-8"))
 }
 
-pub(crate) fn put_unsigned_varint(out: &mut Vec<u8>, mut value: u64) {
+pub fn put_unsigned_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;

@@ -1,7 +1,10 @@
+use serde::{Deserialize, Serialize};
+
 use crate::ErrorCode;
 
 /// A request that was turned down: the code for the client's logic and the cause for its user.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(from = "(i16, String)", into = "(i16, String)")]
 #[error("{message}")]
 pub struct Refusal {
     pub code: ErrorCode,
@@ -22,5 +25,17 @@ impl Refusal {
 impl From<ErrorCode> for Refusal {
     fn from(code: ErrorCode) -> Self {
         Self::new(code, code.to_string())
+    }
+}
+
+impl From<(i16, String)> for Refusal {
+    fn from((code, message): (i16, String)) -> Self {
+        Self::new(ErrorCode::try_from_code(code).unwrap_or(ErrorCode::UnknownServerError), message)
+    }
+}
+
+impl From<Refusal> for (i16, String) {
+    fn from(refusal: Refusal) -> Self {
+        (refusal.code.code(), refusal.message)
     }
 }

@@ -1,0 +1,235 @@
+//! The cluster as the metadata log describes it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tidelog_wire::{BrokerId, PartitionId, ProducerId, TopicId};
+use uuid::Uuid;
+
+use crate::settings::{Layers, Values};
+use crate::{Entry, PartitionState, Record, Resource};
+
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+
+/// Tells a broker's run from its earlier ones. No two registrations share one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct BrokerEpoch(pub u64);
+
+/// Where clients of one listener find a broker.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub listener: String,
+    pub host: String,
+    pub port: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Standing {
+    /// Only an active broker may lead or be in sync.
+    Active,
+    /// Not heard from. It becomes active again when it is.
+    Fenced,
+    /// It said that it was stopping. Only a new start brings it back.
+    Stopped,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Broker {
+    pub epoch: BrokerEpoch,
+    /// Chosen by the process, so that it can recognise its own registration.
+    pub run: Uuid,
+    pub directory: Uuid,
+    pub endpoints: Vec<Endpoint>,
+    pub peer_address: Option<String>,
+    pub rack: Option<String>,
+    pub standing: Standing,
+    /// It is given no new replicas.
+    pub draining: bool,
+}
+
+impl Broker {
+    pub fn is_active(&self) -> bool {
+        self.standing == Standing::Active
+    }
+
+    pub fn endpoint(&self, listener: &str) -> Option<&Endpoint> {
+        self.endpoints.iter().find(|endpoint| endpoint.listener == listener)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Topic {
+    pub id: TopicId,
+    pub name: Arc<str>,
+    pub partitions: Vec<PartitionState>,
+    /// Only what was set on the topic itself.
+    pub settings: Values,
+}
+
+impl Topic {
+    pub fn is_internal(&self) -> bool {
+        &*self.name == OFFSETS_TOPIC
+    }
+
+    pub fn partition(&self, index: i32) -> Option<&PartitionState> {
+        self.partitions.get(usize::try_from(index).ok()?)
+    }
+
+    pub fn each_partition(&self) -> impl Iterator<Item = (PartitionId, &PartitionState)> {
+        (0..).map(|partition| PartitionId { topic: self.id, partition }).zip(&self.partitions)
+    }
+}
+
+/// A clone shares its topics with the original until either changes them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    version: u64,
+    cluster_id: Option<Uuid>,
+    brokers: BTreeMap<BrokerId, Broker>,
+    last_broker_epoch: BrokerEpoch,
+    topics: BTreeMap<TopicId, Arc<Topic>>,
+    topic_ids: BTreeMap<Arc<str>, TopicId>,
+    partition_count: usize,
+    broker_settings: BTreeMap<Resource, Values>,
+    next_producer_id: ProducerId,
+}
+
+impl Image {
+    /// Counts the entries that took effect.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub fn cluster_id(&self) -> Option<Uuid> {
+        self.cluster_id
+    }
+
+    pub fn brokers(&self) -> &BTreeMap<BrokerId, Broker> {
+        &self.brokers
+    }
+
+    /// The broker's epoch, if it is active.
+    pub fn active_epoch(&self, id: BrokerId) -> Option<BrokerEpoch> {
+        self.brokers.get(&id).filter(|broker| broker.is_active()).map(|broker| broker.epoch)
+    }
+
+    pub fn is_active(&self, id: BrokerId) -> bool {
+        self.active_epoch(id).is_some()
+    }
+
+    /// In the order of their names.
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topic_ids.values().map(|id| &self.topics[id])
+    }
+
+    pub fn topic(&self, id: TopicId) -> Option<&Arc<Topic>> {
+        self.topics.get(&id)
+    }
+
+    pub fn topic_named(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.topic(*self.topic_ids.get(name)?)
+    }
+
+    pub fn partition(&self, id: PartitionId) -> Option<&PartitionState> {
+        self.topic(id.topic)?.partition(id.partition)
+    }
+
+    pub fn partitions(&self) -> impl Iterator<Item = (PartitionId, &PartitionState)> {
+        self.topics().flat_map(|topic| topic.each_partition())
+    }
+
+    pub fn partition_count(&self) -> usize {
+        self.partition_count
+    }
+
+    /// What was set on the resource itself. `None` for a topic that does not exist.
+    pub fn settings_of(&self, resource: &Resource) -> Option<&Values> {
+        static NOTHING: Values = Values::new();
+        match resource {
+            Resource::Topic(name) => self.topic_named(name).map(|topic| &topic.settings),
+            brokers => Some(self.broker_settings.get(brokers).unwrap_or(&NOTHING)),
+        }
+    }
+
+    /// The settings in force on a broker that was started with `fixed`.
+    pub fn layers<'a>(&'a self, broker: BrokerId, fixed: &'a Values) -> Layers<'a> {
+        Layers {
+            broker: self.broker_settings.get(&Resource::Broker(broker)),
+            all_brokers: self.broker_settings.get(&Resource::AllBrokers),
+            ..Layers::of(fixed)
+        }
+    }
+
+    pub(crate) fn last_broker_epoch(&self) -> BrokerEpoch {
+        self.last_broker_epoch
+    }
+
+    pub(crate) fn next_producer_id(&self) -> ProducerId {
+        self.next_producer_id
+    }
+
+    /// Says whether the entry took effect.
+    pub fn apply(&mut self, entry: &Entry) -> bool {
+        let current = entry.based_on == self.version;
+        if current {
+            entry.records.iter().for_each(|record| self.apply_record(record));
+            self.finish_entry();
+        }
+        current
+    }
+
+    pub(crate) fn finish_entry(&mut self) {
+        self.version += 1;
+    }
+
+    pub(crate) fn apply_record(&mut self, record: &Record) {
+        match record {
+            Record::Founded(id) => self.cluster_id = Some(*id),
+            Record::Broker(id, Some(broker)) => {
+                self.last_broker_epoch = self.last_broker_epoch.max(broker.epoch);
+                self.brokers.insert(*id, broker.clone());
+            }
+            Record::Broker(id, None) => {
+                self.brokers.remove(id);
+                self.broker_settings.remove(&Resource::Broker(*id));
+            }
+            Record::TopicCreated(topic) => {
+                self.partition_count += topic.partitions.len();
+                self.topic_ids.insert(topic.name.clone(), topic.id);
+                self.topics.insert(topic.id, Arc::new(topic.clone()));
+            }
+            Record::TopicDeleted(id) => {
+                let topic = self.topics.remove(id).expect("the controller saw this topic");
+                self.partition_count -= topic.partitions.len();
+                self.topic_ids.remove(&topic.name);
+            }
+            Record::PartitionsAdded(id, added) => {
+                self.partition_count += added.len();
+                self.topic_mut(*id).partitions.extend_from_slice(added);
+            }
+            Record::PartitionChanged(id, state) => {
+                self.topic_mut(id.topic).partitions[id.partition as usize].clone_from(state);
+            }
+            Record::Configured(Resource::Topic(name), values) => {
+                self.topic_mut(self.topic_ids[name.as_str()]).settings.clone_from(values);
+            }
+            Record::Configured(brokers, values) => {
+                self.broker_settings.insert(brokers.clone(), values.clone());
+            }
+            Record::ProducerIdsReserved { below } => self.next_producer_id = *below,
+        }
+    }
+
+    fn topic_mut(&mut self, id: TopicId) -> &mut Topic {
+        Arc::make_mut(self.topics.get_mut(&id).expect("the controller saw this topic"))
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).expect("every field can be encoded")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
+        postcard::from_bytes(bytes).map_err(|error| format!("a metadata snapshot cannot be read: {error}"))
+    }
+}

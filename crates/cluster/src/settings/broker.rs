@@ -1,0 +1,63 @@
+//! The settings of a broker, apart from those that only mirror a topic's.
+
+use super::Kind::{self, Flag, Int, Long, Text};
+use super::Setting;
+
+const POSITIVE: Kind = Kind::at_least(1);
+const COUNT: Kind = Kind::at_least(0);
+const REPLICAS: Kind = Int(1, i16::MAX as i32);
+
+const fn fixed(name: &'static str, kind: Kind, default: &'static str, doc: &'static str) -> Setting {
+    Setting { default: Some(default), ..optional(name, kind, doc) }
+}
+
+const fn optional(name: &'static str, kind: Kind, doc: &'static str) -> Setting {
+    Setting { name, kind, default: None, doc, synonyms: &[], dynamic: false }
+}
+
+#[rustfmt::skip]
+pub(super) static OWN: &[Setting] = &[
+    optional("advertised.listeners", Text, "The addresses that clients are told to use. By default, the listeners'."),
+    fixed("auto.create.topics.enable", Flag, "true", "Whether a client that asks for a missing topic creates it."),
+    optional("broker.id", COUNT, "Another name for node.id."),
+    optional("broker.rack", Text, "The rack or zone of this broker. Replicas are spread over racks."),
+    fixed("connections.max.idle.ms", Long(-1), "600000", "A connection is closed when it has been idle this long."),
+    fixed("controller.listener.names", Text, "CONTROLLER", "The listeners that are not for clients."),
+    optional("default.replication.factor", REPLICAS, "The replicas of a new topic. By default 3, or the voters if fewer."),
+    fixed("delete.topic.enable", Flag, "true", "Whether topics can be deleted."),
+    fixed("fetch.max.bytes", Kind::at_least(1024), "57671680", "The most record bytes in one reply to a fetch."),
+    fixed("group.initial.rebalance.delay.ms", COUNT, "0", "How long an empty group waits for more members."),
+    fixed("group.max.session.timeout.ms", COUNT, "1800000", "The longest session timeout that a member may ask for."),
+    fixed("group.max.size", POSITIVE, "2147483647", "The most members of one group."),
+    fixed("group.min.session.timeout.ms", COUNT, "6000", "The shortest session timeout that a member may ask for."),
+    fixed("http.listener", Text, "127.0.0.1:9308", "The address of the HTTP routes."),
+    optional("listener.security.protocol.map", Text, "The protocol of each named listener. Only PLAINTEXT is served."),
+    fixed("listeners", Text, "PLAINTEXT://127.0.0.1:9092", "The addresses on which clients are served."),
+    fixed("log.checkpoint.interval.ms", Long(1), "30000", "How often every log is synced and its state saved."),
+    fixed("log.cleaner.backoff.ms", Long(0), "15000", "How long compaction rests when it has nothing to do."),
+    fixed("log.cleaner.dedupe.buffer.size", Long(1024), "134217728", "The most memory that compaction uses for keys."),
+    fixed("log.cleaner.enable", Flag, "true", "Whether logs are compacted."),
+    optional("log.dir", Text, "Another name for log.dirs."),
+    optional("log.dirs", Text, "The data directory. There is one."),
+    fixed("log.journal.threshold.bytes", Long(0), "262144",
+        "A log with fewer unsynced bytes than this is synced through the shared journal. 0 syncs each log's own file."),
+    fixed("log.retention.check.interval.ms", Long(1), "300000", "How often retention looks for segments to delete."),
+    fixed("log.retention.hours", Kind::at_least(-1), "168", "log.retention.ms, in hours."),
+    optional("log.retention.minutes", Kind::at_least(-1), "log.retention.ms, in minutes."),
+    fixed("log.roll.hours", POSITIVE, "168", "log.roll.ms, in hours."),
+    fixed("max.incremental.fetch.session.cache.slots", COUNT, "1000", "The most fetch sessions."),
+    fixed("max.partitions", POSITIVE, "500000", "The most partitions in the cluster."),
+    fixed("max.request.partition.size.limit", POSITIVE, "2000", "The most partitions in one page of topic descriptions."),
+    optional("node.id", COUNT, "This broker's id. By default the one in its data directory, or 1."),
+    fixed("num.partitions", POSITIVE, "1", "The partitions of a new topic."),
+    fixed("offset.metadata.max.bytes", Int(0, i16::MAX as i32), "4096", "The longest note beside a committed offset."),
+    fixed("offsets.commit.timeout.ms", POSITIVE, "5000", "How long a commit waits for its replicas."),
+    fixed("offsets.retention.check.interval.ms", Long(1), "600000", "How often expired commits are deleted."),
+    fixed("offsets.retention.minutes", POSITIVE, "10080", "How long a group that has no members keeps its commits."),
+    fixed("offsets.topic.num.partitions", POSITIVE, "50", "The partitions of __consumer_offsets."),
+    fixed("offsets.topic.replication.factor", REPLICAS, "3", "The replicas that __consumer_offsets grows to as brokers join."),
+    fixed("offsets.topic.segment.bytes", Kind::at_least(1 << 20), "104857600", "The segment size of __consumer_offsets."),
+    fixed("producer.id.expiration.ms", POSITIVE, "86400000", "How long a partition remembers a silent producer."),
+    fixed("queued.max.request.bytes", Long(-1), "268435456", "The memory for requests that are still arriving. -1 is no limit."),
+    fixed("socket.request.max.bytes", POSITIVE, "104857600", "The largest request."),
+];

@@ -1,0 +1,64 @@
+//! Kafka's broker settings that are not Tidelog's.
+
+/// What to do about such a setting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Foreign {
+    /// It tunes something that Tidelog does not have, or asks for what Tidelog does anyway.
+    Moot,
+    /// It asks for this, which Tidelog does not give. Ignoring that would mislead the operator.
+    Lacking(&'static str),
+}
+
+/// Names, or prefixes that end in a dot; what they ask for; and the values that ask for nothing.
+#[rustfmt::skip]
+const LACKING: &[(&[&str], &str, &[&str])] = &[
+    (&["ssl.", "security.providers"], "TLS", &["none"]),
+    (&["sasl.", "delegation.token.", "principal.builder.class", "connections.max.reauth.ms"], "authentication", &["0"]),
+    (&["listener.name."], "security settings for each listener", &[]),
+    (&["security.inter.broker.protocol"], "TLS or authentication", &["PLAINTEXT"]),
+    (&["authorizer.class.name", "super.users", "allow.everyone.if.no.acl.found"], "authorization", &[]),
+    (&["create.topic.policy.class.name", "alter.config.policy.class.name"], "policy plug-ins", &[]),
+    (&["client.quota.callback.class"], "quotas", &[]),
+    (&["max.connections", "max.connections.", "max.connection.creation.rate"], "limits on connections", &["2147483647"]),
+    (&["config.providers", "config.providers."], "configuration providers", &[]),
+    (&["remote.log.storage.system.enable"], "tiered storage", &["false"]),
+    (&["process.roles"], "nodes that are not brokers", &["broker", "broker,controller", "controller,broker"]),
+];
+
+/// Families of settings for machinery that does not exist here.
+const MOOT_PREFIXES: &str = "add.partitions.to.txn. alter.log.dirs. controller.performance. controller.quorum. \
+    controller.quota. errors.deadletterqueue. group.consumer. group.coordinator. group.share. group.streams. \
+    internal.metadata. kafka.metrics. log.cleaner.io. metadata.log. metadata.max. metrics. quota.window. \
+    remote.fetch. remote.list. remote.log. replica.fetch. replica.socket. replication.quota. share.coordinator. \
+    share.fetch. socket.connection. transaction. transactional. unstable. zookeeper.";
+
+const MOOT: &str = "auto.leader.rebalance.enable background.threads broker.heartbeat.interval.ms \
+    broker.id.generation.enable broker.session.timeout.ms connection.failed.authentication.delay.ms \
+    controlled.shutdown.enable controller.socket.timeout.ms cordoned.log.dirs \
+    delete.records.purgatory.purge.interval.requests early.start.listeners fetch.purgatory.purge.interval.requests \
+    follower.fetch.last.tiered.offset.enable initial.broker.registration.timeout.ms inter.broker.listener.name \
+    inter.broker.protocol.version leader.imbalance.check.interval.seconds leader.imbalance.per.broker.percentage \
+    log.cleaner.threads log.dir.failure.timeout.ms log.flush.offset.checkpoint.interval.ms \
+    log.flush.scheduler.interval.ms log.flush.start.offset.checkpoint.interval.ms log.initial.task.delay.ms \
+    log.message.format.version log.roll.jitter.hours metric.reporters num.io.threads num.network.threads \
+    num.recovery.threads.per.data.dir num.replica.alter.log.dirs.threads num.replica.fetchers \
+    offsets.load.buffer.size offsets.topic.compression.codec producer.id.expiration.check.interval.ms \
+    producer.purgatory.purge.interval.requests queued.max.requests replica.high.watermark.checkpoint.interval.ms \
+    replica.lag.time.max.ms replica.selector.class request.timeout.ms reserved.broker.max.id \
+    server.max.startup.time.ms socket.listen.backlog.size socket.receive.buffer.bytes socket.send.buffer.bytes \
+    telemetry.max.bytes unclean.leader.election.interval.ms";
+
+pub(super) fn moot_names() -> impl Iterator<Item = &'static str> {
+    MOOT.split_whitespace()
+}
+
+/// `None` if Kafka has no such setting either.
+pub fn foreign(name: &str, value: &str) -> Option<Foreign> {
+    let covers = |known: &str| name == known || known.ends_with('.') && name.starts_with(known);
+    if let Some((_, what, harmless)) = LACKING.iter().find(|(names, ..)| names.iter().copied().any(covers)) {
+        let value = value.replace(' ', "");
+        let asks_nothing = value.is_empty() || harmless.contains(&value.as_str());
+        return Some(if asks_nothing { Foreign::Moot } else { Foreign::Lacking(what) });
+    }
+    MOOT_PREFIXES.split_whitespace().chain(moot_names()).any(covers).then_some(Foreign::Moot)
+}

@@ -1,0 +1,138 @@
+//! Raft's durable state, in one redb file: the log, the vote and the latest snapshot.
+
+use std::fmt::Debug;
+use std::ops::RangeBounds;
+use std::path::Path;
+use std::sync::Arc;
+
+use openraft::storage::{LogFlushed, RaftLogStorage};
+use openraft::{AnyError, Entry, LogId, LogState, RaftLogReader, StorageError, StorageIOError, Vote};
+use redb::{Database, ReadableDatabase, ReadableTable, Table, TableDefinition};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Types, VoterId};
+
+const ENTRIES: TableDefinition<u64, &[u8]> = TableDefinition::new("entries");
+const VALUES: TableDefinition<&str, &[u8]> = TableDefinition::new("values");
+const VOTE: &str = "vote";
+const PURGED: &str = "purged";
+pub(crate) const SNAPSHOT: &str = "snapshot";
+
+/// The log is read once, at start, so a cache would only hold memory.
+const CACHE_BYTES: usize = 256 << 10;
+
+pub(crate) type Stored<T> = Result<T, StorageError<VoterId>>;
+type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
+type Entries<'a> = Table<'a, u64, &'static [u8]>;
+type Values<'a> = Table<'a, &'static str, &'static [u8]>;
+
+#[derive(Clone)]
+pub(crate) struct Store(Arc<Database>);
+
+impl Store {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let database =
+            Database::builder().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).create(path);
+        let store = Self(Arc::new(database.map_err(Error::new)?));
+        store.write(|_, _| Ok(())).map_err(Error::new)?;
+        Ok(store)
+    }
+
+    /// One transaction, synced before this returns.
+    fn write(&self, change: impl FnOnce(&mut Entries<'_>, &mut Values<'_>) -> Fallible<()>) -> Stored<()> {
+        let attempt = || -> Fallible<()> {
+            let transaction = self.0.begin_write()?;
+            change(&mut transaction.open_table(ENTRIES)?, &mut transaction.open_table(VALUES)?)?;
+            Ok(transaction.commit()?)
+        };
+        attempt().map_err(|error| StorageIOError::write(AnyError::error(error)).into())
+    }
+
+    fn read<T>(&self, look: impl FnOnce(redb::ReadTransaction) -> Fallible<T>) -> Stored<T> {
+        let attempt = || look(self.0.begin_read()?);
+        attempt().map_err(|error| StorageIOError::read(AnyError::error(error)).into())
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Stored<Option<T>> {
+        self.read(|transaction| {
+            let table = transaction.open_table(VALUES)?;
+            Ok(table.get(key)?.map(|bytes| postcard::from_bytes(bytes.value())).transpose()?)
+        })
+    }
+
+    pub fn set(&self, key: &str, value: &impl Serialize) -> Stored<()> {
+        self.write(|_, values| put(values, key, value))
+    }
+}
+
+fn put(values: &mut Values<'_>, key: &str, value: &impl Serialize) -> Fallible<()> {
+    values.insert(key, &postcard::to_stdvec(value)?[..])?;
+    Ok(())
+}
+
+impl RaftLogReader<Types> for Store {
+    async fn try_get_log_entries<R>(&mut self, range: R) -> Stored<Vec<Entry<Types>>>
+    where
+        R: RangeBounds<u64> + Clone + Debug + Send,
+    {
+        self.read(|transaction| {
+            let table = transaction.open_table(ENTRIES)?;
+            let rows = table.range((range.start_bound().cloned(), range.end_bound().cloned()))?;
+            rows.map(|row| Ok(postcard::from_bytes(row?.1.value())?)).collect()
+        })
+    }
+}
+
+impl RaftLogStorage<Types> for Store {
+    type LogReader = Self;
+
+    async fn get_log_state(&mut self) -> Stored<LogState<Types>> {
+        let last_purged_log_id = self.get(PURGED)?;
+        let last: Option<Entry<Types>> = self.read(|transaction| {
+            let table = transaction.open_table(ENTRIES)?;
+            Ok(table.last()?.map(|(_, bytes)| postcard::from_bytes(bytes.value())).transpose()?)
+        })?;
+        Ok(LogState {
+            last_log_id: last.map(|entry| entry.log_id).or(last_purged_log_id),
+            last_purged_log_id,
+        })
+    }
+
+    async fn get_log_reader(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn save_vote(&mut self, vote: &Vote<VoterId>) -> Stored<()> {
+        self.set(VOTE, vote)
+    }
+
+    async fn read_vote(&mut self) -> Stored<Option<Vote<VoterId>>> {
+        self.get(VOTE)
+    }
+
+    async fn append<I>(&mut self, new: I, callback: LogFlushed<Types>) -> Stored<()>
+    where
+        I: IntoIterator<Item = Entry<Types>> + Send,
+    {
+        self.write(|entries, _| {
+            for entry in new {
+                entries.insert(entry.log_id.index, &postcard::to_stdvec(&entry)?[..])?;
+            }
+            Ok(())
+        })?;
+        callback.log_io_completed(Ok(()));
+        Ok(())
+    }
+
+    async fn truncate(&mut self, from: LogId<VoterId>) -> Stored<()> {
+        self.write(|entries, _| Ok(entries.retain_in(from.index.., |_, _| false)?))
+    }
+
+    async fn purge(&mut self, through: LogId<VoterId>) -> Stored<()> {
+        self.write(|entries, values| {
+            entries.retain_in(..=through.index, |_, _| false)?;
+            put(values, PURGED, &through)
+        })
+    }
+}

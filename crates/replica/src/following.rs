@@ -1,0 +1,81 @@
+//! A follower: it takes what its leader sends, and reports where it stands.
+
+use tidelog_cluster::Progress;
+use tidelog_storage::{Copied, Cut, Log, RollPolicy};
+use tidelog_wire::{BrokerId, Offset};
+
+use crate::message::{Body, Tip};
+use crate::{Effect, Message};
+
+#[derive(Debug)]
+pub(crate) struct Following {
+    pub leader: BrokerId,
+    pub compacted_everywhere: Offset,
+    /// `None` if the leader needs to be told where to resume.
+    reported: Option<Progress>,
+    queued: bool,
+}
+
+pub(crate) enum Step {
+    Done,
+    NeedsSegment,
+    Cut(Cut),
+}
+
+fn tip_of(log: &Log) -> Tip {
+    Tip { end: log.end(), last_epoch: log.last_epoch() }
+}
+
+impl Following {
+    pub fn new(leader: BrokerId) -> Self {
+        Self { leader, compacted_everywhere: Offset(0), reported: None, queued: false }
+    }
+
+    pub fn receive(
+        &mut self,
+        log: &mut Log,
+        message: &Message,
+        roll: RollPolicy,
+        now_ms: i64,
+    ) -> tidelog_storage::Result<Step> {
+        match &message.body {
+            // The cut goes by epochs, never by the high watermark, which a follower learns late.
+            &Body::Diverged { tip, epoch, end } if tip == tip_of(log) => {
+                let own_end = log.end_of_epoch(epoch).map_or(end, |(_, own_end)| own_end);
+                return Ok(Step::Cut(Cut::From(end.min(own_end))));
+            }
+            Body::Restart { tip, beginning } if *tip == tip_of(log) => {
+                return Ok(Step::Cut(Cut::Restart(beginning.clone())));
+            }
+            Body::Append { from, arrivals, marks } if *from <= log.end() => {
+                let copied = log.copy(&message.records, arrivals, roll, now_ms);
+                match copied.inspect_err(|_| self.reported = None)? {
+                    Copied::All => {}
+                    Copied::NeedsSegment => return Ok(Step::NeedsSegment),
+                    Copied::Unsound => self.reported = None,
+                }
+                log.commit(marks.committed);
+                log.advance_start(marks.start.min(log.end()));
+                self.compacted_everywhere = marks.compacted_everywhere;
+            }
+            _ => self.reported = None,
+        }
+        Ok(Step::Done)
+    }
+
+    pub fn request_turn(&mut self, progress: Progress, effects: &mut Vec<Effect>) {
+        if self.reported != Some(progress) && !std::mem::replace(&mut self.queued, true) {
+            effects.push(Effect::Send { to: self.leader, urgent: true });
+        }
+    }
+
+    pub fn outgoing(&mut self, log: &Log, progress: Progress) -> Option<Body> {
+        self.queued = false;
+        let before = self.reported.replace(progress);
+        (before != Some(progress)).then(|| Body::Position {
+            tip: tip_of(log),
+            progress,
+            resume: before.is_none(),
+        })
+    }
+}

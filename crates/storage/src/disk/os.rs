@@ -1,0 +1,278 @@
+//! The real file system, behind a bounded pool of open files.
+
+use std::collections::VecDeque;
+use std::io::{self, IoSlice};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::{fs, thread};
+
+use parking_lot::Mutex;
+
+use super::{Disk, File, Syncable};
+use crate::{Error, Result};
+
+/// A device serves several syncs in about the time of one.
+const PARALLEL_SYNCS: usize = 8;
+/// `IOV_MAX` on Linux and macOS.
+const MAX_WRITE_PARTS: usize = 1024;
+
+#[derive(Debug)]
+pub struct OsDisk {
+    pool: Arc<Pool>,
+}
+
+/// Closes the files that have gone unused longest, by the second-chance rule.
+#[derive(Debug)]
+struct Pool {
+    open: Mutex<VecDeque<Weak<OsFile>>>,
+    capacity: usize,
+}
+
+#[derive(Debug)]
+struct OsFile {
+    path: PathBuf,
+    pool: Arc<Pool>,
+    this: Weak<OsFile>,
+    slot: Mutex<Slot>,
+}
+
+#[derive(Debug, Default)]
+struct Slot {
+    handle: Option<Arc<fs::File>>,
+    used: bool,
+    pinned: bool,
+}
+
+impl OsDisk {
+    pub fn new(max_open_files: usize) -> Self {
+        Self { pool: Arc::new(Pool { open: Mutex::default(), capacity: max_open_files }) }
+    }
+
+    fn file(&self, path: &Path) -> Arc<OsFile> {
+        Arc::new_cyclic(|this| OsFile {
+            path: path.to_owned(),
+            pool: self.pool.clone(),
+            this: this.clone(),
+            slot: Mutex::default(),
+        })
+    }
+}
+
+impl Pool {
+    fn admit(&self, file: Weak<OsFile>) {
+        let mut open = self.open.lock();
+        open.push_back(file);
+        let mut chances = open.len();
+        while open.len() > self.capacity {
+            let Some(oldest) = open.pop_front().and_then(|file| file.upgrade()) else { continue };
+            let mut slot = oldest.slot.lock();
+            if std::mem::take(&mut slot.used) && chances > 0 {
+                chances -= 1;
+                open.push_back(oldest.this.clone());
+            } else if !slot.pinned {
+                slot.handle = None;
+            }
+        }
+    }
+}
+
+impl OsFile {
+    fn handle(&self, create: bool) -> Result<Arc<fs::File>> {
+        let mut slot = self.slot.lock();
+        slot.used = true;
+        if let Some(handle) = &slot.handle {
+            return Ok(handle.clone());
+        }
+        let opened =
+            fs::File::options().read(true).write(true).create(create).truncate(false).open(&self.path);
+        let handle = Arc::new(opened.map_err(Error::io(&self.path))?);
+        slot.handle = Some(handle.clone());
+        drop(slot);
+        self.pool.admit(self.this.clone());
+        Ok(handle)
+    }
+
+    fn with<T>(&self, operation: impl FnOnce(&fs::File) -> io::Result<T>) -> Result<T> {
+        operation(&*self.handle(false)?).map_err(Error::io(&self.path))
+    }
+}
+
+impl File for OsFile {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn size(&self) -> Result<u64> {
+        fs::metadata(&self.path).map(|metadata| metadata.len()).map_err(Error::io(&self.path))
+    }
+
+    fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        self.with(|file| file.read_exact_at(buffer, position))
+    }
+
+    fn write_at(&self, mut position: u64, mut parts: &mut [IoSlice<'_>]) -> Result<()> {
+        self.with(|file| {
+            IoSlice::advance_slices(&mut parts, 0);
+            while !parts.is_empty() {
+                let some = &parts[..parts.len().min(MAX_WRITE_PARTS)];
+                let written = rustix::io::retry_on_intr(|| rustix::io::pwritev(file, some, position))?;
+                if written == 0 {
+                    return Err(io::ErrorKind::WriteZero.into());
+                }
+                position += written as u64;
+                IoSlice::advance_slices(&mut parts, written);
+            }
+            Ok(())
+        })
+    }
+
+    fn truncate(&self, size: u64) -> Result<()> {
+        self.with(|file| file.set_len(size))
+    }
+
+    fn pin(&self) {
+        self.slot.lock().pinned = true;
+        // If it cannot be opened, its readers get the error and ask again.
+        let _ = self.handle(false);
+    }
+
+    #[cfg(target_os = "linux")]
+    fn is_cached(&self, range: Range<u64>) -> bool {
+        const PROBE_EVERY_BYTES: usize = 256 << 10;
+        let Ok(handle) = self.handle(false) else { return false };
+        let last = range.end.saturating_sub(1);
+        range.step_by(PROBE_EVERY_BYTES).chain([last]).all(|position| {
+            let flags = rustix::io::ReadWriteFlags::NOWAIT;
+            rustix::io::preadv2(&handle, &mut [io::IoSliceMut::new(&mut [0])], position, flags) == Ok(1)
+        })
+    }
+
+    fn os_handle(&self) -> Result<Option<Arc<fs::File>>> {
+        self.handle(false).map(Some)
+    }
+}
+
+fn tolerate(kind: io::ErrorKind, result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == kind { Ok(()) } else { Err(error) })
+}
+
+impl Disk for OsDisk {
+    fn create(&self, path: &Path) -> Result<Arc<dyn File>> {
+        let file = self.file(path);
+        file.handle(true)?;
+        Ok(file)
+    }
+
+    fn open(&self, path: &Path) -> Arc<dyn File> {
+        self.file(path)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        fs::rename(from, to).map_err(Error::io(from))
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        tolerate(io::ErrorKind::NotFound, fs::remove_file(path)).map_err(Error::io(path))
+    }
+
+    fn list(&self, dir: &Path) -> Result<Vec<String>> {
+        let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
+        let names = fs::read_dir(dir).and_then(|entries| entries.map(name).collect());
+        let mut names: Vec<_> = names.map_err(Error::io(dir))?;
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    fn create_dir(&self, dir: &Path) -> Result<()> {
+        tolerate(io::ErrorKind::AlreadyExists, fs::create_dir(dir)).map_err(Error::io(dir))
+    }
+
+    fn remove_dir(&self, dir: &Path) -> Result<()> {
+        tolerate(io::ErrorKind::NotFound, fs::remove_dir_all(dir)).map_err(Error::io(dir))
+    }
+
+    fn sync(&self, targets: &[Syncable]) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        if let Some(result) = sync_file_system(targets) {
+            return result;
+        }
+        let sync_each = |share: &[Syncable]| share.iter().try_for_each(sync_one);
+        let mut shares = targets.chunks(targets.len().div_ceil(PARALLEL_SYNCS).max(1));
+        let own_share = shares.next().unwrap_or_default();
+        thread::scope(|scope| {
+            let spawn = |share| (share, thread::Builder::new().spawn_scoped(scope, move || sync_each(share)));
+            let helpers: Vec<_> = shares.map(spawn).collect();
+            let mut worst = sync_each(own_share);
+            for (share, helper) in helpers {
+                let result =
+                    helper.map_or_else(|_| sync_each(share), |helper| helper.join().expect("no panic"));
+                if worst.is_ok() || matches!(result, Err(Error::SyncFailed { .. })) {
+                    worst = result;
+                }
+            }
+            worst
+        })
+    }
+}
+
+fn sync_one(target: &Syncable) -> Result<()> {
+    let (path, result) = match target {
+        Syncable::File(file) => (file.path(), file.os_handle()?.expect("a file of this disk").sync_data()),
+        Syncable::Dir(dir) => (dir.as_path(), fs::File::open(dir).map_err(Error::io(dir))?.sync_all()),
+    };
+    result.map_err(|cause| Error::SyncFailed { path: path.to_owned(), cause })
+}
+
+/// Syncs very many files with one call. That also flushes other programs' writes, so it is not for a few.
+#[cfg(target_os = "linux")]
+fn sync_file_system(targets: &[Syncable]) -> Option<Result<()>> {
+    use std::os::unix::fs::MetadataExt;
+    const WORTH_IT_FROM: usize = 2048;
+
+    if targets.len() < WORTH_IT_FROM {
+        return None;
+    }
+    let mut devices = Vec::new();
+    for target in targets {
+        let path = match target {
+            Syncable::File(file) => file.path(),
+            Syncable::Dir(dir) => dir,
+        };
+        // Operators link partitions to other disks.
+        let device = fs::metadata(path).ok()?.dev();
+        if !devices.contains(&device) {
+            devices.push(device);
+            if let Err(cause) = rustix::fs::syncfs(fs::File::open(path).ok()?) {
+                return Some(Err(Error::SyncFailed { path: path.to_owned(), cause: cause.into() }));
+            }
+        }
+    }
+    Some(Ok(()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn more_files_than_handles_stay_usable_and_a_pinned_one_outlives_its_name() {
+        let dir = tempfile::tempdir().unwrap();
+        let disk = OsDisk::new(2);
+        let files: Vec<_> = (0..10).map(|n| disk.create(&dir.path().join(n.to_string())).unwrap()).collect();
+        files[0].pin();
+        disk.remove(files[0].path()).unwrap();
+
+        for (n, file) in files.iter().enumerate() {
+            file.write(0, &[n as u8]).unwrap();
+        }
+        disk.sync(&files.iter().cloned().map(Syncable::File).collect::<Vec<_>>()).unwrap();
+        for (n, file) in files.iter().enumerate() {
+            let mut byte = [0xff];
+            file.read_at(0, &mut byte).unwrap();
+            assert_eq!(byte, [n as u8]);
+        }
+        assert!(disk.pool.open.lock().len() <= 2);
+    }
+}

@@ -1,0 +1,38 @@
+//! Partition logs on disk: segments, indexes, producer state, the journal, recovery, retention, compaction.
+//!
+//! Files are reached only through [`Disk`]. The crate reads no clock, starts no thread of its own accord and
+//! knows nothing of replication: callers pass the time and the high watermark in.
+//!
+//! A [`Log`] is meant to sit behind a lock, and none of its methods syncs or creates a file. The [`Store`]
+//! does that slow work, taking each log's lock only briefly before and after, through [`SharedLog`].
+
+mod arrivals;
+mod checkpoint;
+mod compaction;
+mod cut;
+mod disk;
+mod epochs;
+mod error;
+mod index;
+mod journal;
+mod log;
+mod names;
+mod producers;
+mod recovery;
+mod scan;
+mod segment;
+mod state;
+mod store;
+
+pub use arrivals::Arrival;
+pub use compaction::CompactionPolicy;
+pub use cut::{Beginning, Cut};
+pub use disk::{Disk, File, OsDisk, Syncable};
+pub use error::{Damage, Error, Result};
+pub use log::{
+    Appended, Copied, Excerpt, Found, Log, Read, ReadLimits, RetentionPolicy, RollPolicy, Seek, Slice,
+    TimeSearch,
+};
+pub use producers::Producer;
+pub use recovery::{Recovered, Unusable};
+pub use store::{SharedLog, Store};

@@ -1,0 +1,296 @@
+//! Opening a node's logs after a stop, a crash or a power cut.
+//!
+//! Each log starts from its `state` file. The journal's data is written back over it, and then only the
+//! batches past the state are read. Damage past the synced-up-to mark is a torn tail and is cut. Damage
+//! before it is corruption: that log is left as it is and is not served.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry as Slot;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tidelog_wire::{Offset, PartitionId};
+
+use crate::arrivals::Arrival;
+use crate::journal::{self, Entry};
+use crate::names::{self, SegmentId};
+use crate::scan::{HOPPING, STREAMING, Scanner, Window};
+use crate::segment::{Segment, Summary};
+use crate::state::State;
+use crate::{Damage, Disk, Error, File, Log, Result, Store, Syncable, index};
+
+/// Every log that has files.
+pub type Recovered = BTreeMap<PartitionId, Result<Log, Unusable>>;
+
+/// A log that has lost something that was durable.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Unusable {
+    #[error(
+        "{damage}; the records up to offset {synced} had been synced\n  help: restore that file from a backup, \
+         or give those records up by deleting {}; then start the broker again",
+        dir.join(names::DAMAGED).display()
+    )]
+    Tail { damage: Damage, synced: Offset, dir: PathBuf },
+    #[error(
+        "{damage}\n  help: restore that file from a backup, or move {} away to start this partition empty; \
+         then start the broker again",
+        dir.display()
+    )]
+    Saved { damage: Damage, dir: PathBuf },
+}
+
+/// A log that is being put together.
+struct Opening {
+    dir: Arc<Path>,
+    state: Result<State, Damage>,
+    synced: Offset,
+    arrivals: Vec<Arrival>,
+    /// The segment that the journal last wrote to.
+    replaying: Option<(Offset, Arc<dyn File>)>,
+}
+
+impl Store {
+    /// Opens the logs under `root`. Those that are no longer `wanted` are deleted.
+    ///
+    /// Everything in the result is durable. Damage to the journal is an error, as it may touch any log.
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        root: &Path,
+        wanted: impl Fn(PartitionId) -> bool,
+        now_ms: i64,
+    ) -> Result<(Self, Recovered)> {
+        let store = Self::new(disk, root)?;
+        let disk = &*store.disk;
+        let mut openings = BTreeMap::new();
+        for name in disk.list(&store.logs_dir)? {
+            match names::parse_dir(&name) {
+                Some(id) if wanted(id) => {
+                    drop(openings.insert(id, Opening::new(disk, store.logs_dir.join(name))?))
+                }
+                Some(_) => disk.remove_dir(&store.logs_dir.join(name))?,
+                None => {}
+            }
+        }
+        journal::replay(disk, &store.journal_dir, |entry, data| {
+            let Some(id) = names::parse_dir(entry.log).filter(|id| wanted(*id)) else { return Ok(()) };
+            let opening = match openings.entry(id) {
+                Slot::Occupied(slot) => slot.into_mut(),
+                Slot::Vacant(slot) => {
+                    let dir = store.logs_dir.join(entry.log);
+                    disk.create_dir(&dir)?;
+                    slot.insert(Opening::new(disk, dir)?)
+                }
+            };
+            opening.replay(disk, entry, data)
+        })?;
+
+        let (mut ids, mut logs, mut recovered) = (Vec::new(), Vec::new(), Recovered::new());
+        for (id, opening) in openings {
+            match opening.finish(disk, now_ms)? {
+                Ok(log) => {
+                    ids.push(id);
+                    logs.push(Mutex::new(log));
+                }
+                Err(unusable) => drop(recovered.insert(id, Err(unusable))),
+            }
+        }
+        store.checkpoint_all(|| logs.iter().collect())?;
+        let logs = logs.into_iter().map(|log| Ok(log.into_inner()));
+        recovered.extend(ids.into_iter().zip(logs));
+        Ok((store, recovered))
+    }
+}
+
+/// Parts damage, which is one log's problem, from other errors, which stop the start.
+fn sort<T>(result: Result<T>) -> Result<Result<T, Damage>> {
+    match result {
+        Err(Error::Damaged(damage)) => Ok(Err(damage)),
+        other => other.map(Ok),
+    }
+}
+
+fn missing(path: PathBuf, position: u64, offset: Option<Offset>) -> Damage {
+    Damage { path, position, offset, cause: "it is missing or cut short" }
+}
+
+fn size_or_zero(file: &dyn File) -> Result<u64> {
+    file.size().or_else(|error| if error.is_not_found() { Ok(0) } else { Err(error) })
+}
+
+impl Opening {
+    fn new(disk: &dyn Disk, dir: PathBuf) -> Result<Self> {
+        let state = match State::read(&*disk.open(&dir.join(names::STATE))) {
+            Err(error) if error.is_not_found() => Ok(State::default()),
+            other => sort(other)?,
+        };
+        Ok(Self { dir: dir.into(), state, synced: Offset(0), arrivals: Vec::new(), replaying: None })
+    }
+
+    fn replay(&mut self, disk: &dyn Disk, entry: Entry<'_>, data: &[u8]) -> Result<()> {
+        let (saved_end, era) = self.state.as_ref().map_or((Offset(0), 0), |it| (it.facts.end, it.facts.era));
+        if entry.era < era {
+            return Ok(());
+        }
+        self.synced = self.synced.max(entry.synced);
+        self.arrivals.extend(entry.arrivals.into_iter().filter(|arrival| arrival.offset >= saved_end));
+        let Some((base, position)) = entry.place.filter(|_| entry.synced > saved_end) else { return Ok(()) };
+        let file = match self.replaying.take() {
+            Some((open, file)) if open == base => file,
+            _ => disk.create(&SegmentId::first_generation(base).path(&self.dir, names::DATA))?,
+        };
+        file.write(position, data)?;
+        self.replaying = Some((base, file));
+        Ok(())
+    }
+
+    fn finish(mut self, disk: &dyn Disk, now_ms: i64) -> Result<Result<Log, Unusable>> {
+        let names = disk.list(&self.dir)?;
+        let note = disk.open(&self.dir.join(names::DAMAGED));
+        let was_damaged = names.iter().any(|name| name == names::DAMAGED);
+        if was_damaged {
+            let noted = String::from_utf8_lossy(&note.read_all()?).trim().parse().unwrap_or(0);
+            self.synced = self.synced.max(Offset(noted));
+        }
+        self.arrivals.sort_by_key(|arrival| arrival.offset);
+
+        let state = std::mem::replace(&mut self.state, Ok(State::default()));
+        let saved = sort(state.map_err(Error::from).and_then(|state| self.open_saved(disk, state, &names)))?;
+        let (synced, dir) = (self.synced, self.dir.to_path_buf());
+        let outcome = match saved {
+            Ok(log) => sort(self.extend(disk, log, &names, now_ms))?.map_err(|damage| Unusable::Tail {
+                damage,
+                synced,
+                dir,
+            }),
+            Err(damage) => Err(Unusable::Saved { damage, dir }),
+        };
+        if outcome.is_err() {
+            // The journal is about to go, so its mark and its data must stay here.
+            disk.create(note.path())?.write(0, format!("{synced:020}\n").as_bytes())?;
+            let files =
+                disk.list(&self.dir)?.into_iter().map(|name| Syncable::File(disk.open(&self.dir.join(name))));
+            let dirs = self.dir.ancestors().take(2).map(|dir| Syncable::Dir(dir.to_owned()));
+            disk.sync(&files.chain(dirs).collect::<Vec<_>>())?;
+        } else if was_damaged {
+            disk.remove(note.path())?;
+        }
+        Ok(outcome)
+    }
+
+    /// The log as of its last checkpoint.
+    fn open_saved(&self, disk: &dyn Disk, state: State, names: &[String]) -> Result<Log> {
+        if !names.iter().any(|name| name == names::STATE) {
+            // Only a log that still has its very first segment can do without.
+            let ids: Vec<_> =
+                names.iter().filter_map(|name| SegmentId::parse(name)).map(|(id, _)| id).collect();
+            let first = SegmentId::first_generation(Offset(0));
+            if !ids.is_empty() && !ids.contains(&first) {
+                return Err(missing(self.dir.join(names::STATE), 0, None).into());
+            }
+        }
+        let mut log = Log::new(self.dir.clone(), state.facts, Vec::with_capacity(state.segments.len()));
+        for summary in state.segments {
+            let mut segment = Segment::open(disk, &self.dir, summary);
+            let size = size_or_zero(&*segment.files.data)?;
+            if size < summary.size {
+                return Err(missing(segment.files.data.path().to_owned(), size, Some(summary.id.base)).into());
+            }
+            let index_size = (summary.index_entries * index::ENTRY_BYTES) as u64;
+            if index_size > 0 && size_or_zero(&*segment.files.index)? < index_size {
+                rebuild_index(&mut segment)?;
+                log.revision += 1;
+            }
+            log.segments.push(segment);
+        }
+        Ok(log)
+    }
+
+    /// Adds the batches written since the checkpoint. Nothing is cut or removed unless all that was synced is there.
+    fn extend(&self, disk: &dyn Disk, mut log: Log, names: &[String], now_ms: i64) -> Result<Log> {
+        let files: Vec<_> = names.iter().filter_map(|name| Some((SegmentId::parse(name)?, name))).collect();
+        let has_segment_at = |base| {
+            let wanted = (SegmentId::first_generation(base), names::DATA);
+            files.iter().any(|(file, _)| *file == wanted)
+        };
+        let first_extended = log.segments.len().saturating_sub(1);
+        let mut damage = None;
+        loop {
+            if log.active().is_some() {
+                damage = sort(self.extend_active(&mut log, has_segment_at, now_ms))?.err();
+            }
+            if !has_segment_at(log.end()) || log.active().is_some_and(|active| active.summary.size == 0) {
+                break;
+            }
+            let summary = Summary::empty(SegmentId::first_generation(log.end()));
+            log.start_segment(Segment::open(disk, &self.dir, summary));
+        }
+        if log.end() < self.synced {
+            let next = Summary::empty(SegmentId::first_generation(log.end()));
+            let last = log.active().map_or(next, |active| active.summary);
+            let path = last.id.path(&self.dir, names::DATA);
+            return Err(damage.unwrap_or_else(|| missing(path, last.size, Some(log.end()))).into());
+        }
+
+        let mut cut = Vec::new();
+        for segment in &log.segments[first_extended..] {
+            let (data, size) = (&segment.files.data, segment.summary.size);
+            if data.size()? > size {
+                tracing::warn!("cutting {} at byte {size}: the rest was never synced", data.path().display());
+                data.truncate(size)?;
+                cut.push(Syncable::File(data.clone()));
+            }
+        }
+        for ((id, _), name) in &files {
+            if log.segments.binary_search_by_key(id, |segment| segment.summary.id).is_err() {
+                disk.remove(&self.dir.join(name))?;
+                cut.push(Syncable::Dir(self.dir.to_path_buf()));
+            }
+        }
+        // What was cut must not come back behind new records after the next power cut.
+        disk.sync(&cut)?;
+        Ok(log)
+    }
+
+    fn extend_active(
+        &self,
+        log: &mut Log,
+        has_segment_at: impl Fn(Offset) -> bool,
+        now_ms: i64,
+    ) -> Result<()> {
+        let Some(Segment { files, summary, .. }) = log.active().cloned() else { return Ok(()) };
+        let window = Window::new(&*files.data, files.data.size()?, STREAMING);
+        let mut scanner = Scanner::new(window, summary.size, summary.end, false);
+        let mut position = summary.size;
+        while (position == 0 || !has_segment_at(log.end()))
+            && let Some(batch) = scanner.next()?
+        {
+            let header = batch.header;
+            if header.end_offset() > self.synced {
+                // After a failed sync these pages count as clean although the device never got them.
+                files.data.write(position, batch.bytes())?;
+            }
+            position += header.size as u64;
+            log.apply(&header, now_ms);
+
+            let active = log.segments.last_mut().expect("the batch went into it");
+            let known = Arrival::covering(&self.arrivals, header.base_offset).map(|arrival| arrival.time_ms);
+            if let Some(time_ms) = known.or((active.summary.arrival_entries == 0).then_some(now_ms)) {
+                active.note_arrival(Arrival { offset: header.base_offset, time_ms });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn rebuild_index(segment: &mut Segment) -> Result<()> {
+    let mut rebuilt = Segment { summary: Summary::empty(segment.summary.id), ..segment.clone() };
+    let mut scanner = segment.scan_at(HOPPING, 0, segment.summary.id.base);
+    while let Some(header) = scanner.peek()? {
+        rebuilt.note_batch(&header);
+        scanner.skip(&header);
+    }
+    segment.summary.index_entries = rebuilt.summary.index_entries;
+    segment.unsaved_index = rebuilt.unsaved_index;
+    Ok(())
+}

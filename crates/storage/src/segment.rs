@@ -1,0 +1,227 @@
+//! One segment: a file of batches, with its index and arrival times beside it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tidelog_wire::Offset;
+use tidelog_wire::batch::{Batch, BatchHeader, Record};
+
+use crate::arrivals::{self, Arrival};
+use crate::index::{self, IndexEntry};
+use crate::names::{self, SegmentId};
+use crate::scan::{Scanner, Window};
+use crate::{Damage, Disk, File, Result};
+
+/// All that a start needs to know of a segment without reading it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    pub id: SegmentId,
+    pub end: Offset,
+    pub size: u64,
+    pub records: u64,
+    pub first_timestamp: i64,
+    pub max_timestamp: i64,
+    pub first_arrival_ms: i64,
+    pub last_arrival: Arrival,
+    pub arrival_entries: usize,
+    pub index_entries: usize,
+    pub last_indexed_position: u64,
+}
+
+impl Summary {
+    pub fn empty(id: SegmentId) -> Self {
+        Self {
+            id,
+            end: id.base,
+            size: 0,
+            records: 0,
+            first_timestamp: i64::MIN,
+            max_timestamp: i64::MIN,
+            first_arrival_ms: 0,
+            last_arrival: Arrival { offset: id.base, time_ms: 0 },
+            arrival_entries: 0,
+            index_entries: 0,
+            last_indexed_position: 0,
+        }
+    }
+
+    /// The time that retention goes by. As in Kafka, records without timestamps count from their arrival.
+    pub fn newest_ms(&self) -> i64 {
+        if self.max_timestamp >= 0 { self.max_timestamp } else { self.last_arrival.time_ms }
+    }
+
+    pub fn oldest_ms(&self) -> i64 {
+        if self.first_timestamp >= 0 { self.first_timestamp } else { self.first_arrival_ms }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct SegmentFiles {
+    pub data: Arc<dyn File>,
+    pub index: Arc<dyn File>,
+    pub arrivals: Arc<dyn File>,
+}
+
+/// A clone is cheap and is a snapshot, which can be read without the log's lock.
+#[derive(Clone, Debug)]
+pub(crate) struct Segment {
+    pub summary: Summary,
+    pub files: Arc<SegmentFiles>,
+    /// The newest entries, which reach their files at the next checkpoint.
+    pub unsaved_index: Arc<Vec<IndexEntry>>,
+    pub unsaved_arrivals: Arc<Vec<Arrival>>,
+    /// How many arrival entries are in their file or in the journal.
+    pub journaled_arrivals: usize,
+    /// How many bytes are durable, here or in the journal.
+    pub synced_size: u64,
+    /// How many bytes the last checkpoint covers.
+    pub saved_size: u64,
+    /// Whether the data file's name is durable.
+    pub linked: bool,
+    /// This process wrote the bytes from here on, so while they stay cached they need no checking.
+    pub trusted_from: u64,
+}
+
+impl Segment {
+    /// A segment of which `summary` is already saved.
+    pub fn open(disk: &dyn Disk, dir: &Path, summary: Summary) -> Self {
+        Self::around(disk, dir, summary, disk.open(&summary.id.path(dir, names::DATA)))
+    }
+
+    pub fn create(disk: &dyn Disk, dir: &Path, id: SegmentId) -> Result<Self> {
+        Ok(Self::around(disk, dir, Summary::empty(id), disk.create(&id.path(dir, names::DATA))?))
+    }
+
+    fn around(disk: &dyn Disk, dir: &Path, summary: Summary, data: Arc<dyn File>) -> Self {
+        let beside = |extension| disk.open(&summary.id.path(dir, extension));
+        Self {
+            summary,
+            files: Arc::new(SegmentFiles {
+                data,
+                index: beside(names::INDEX),
+                arrivals: beside(names::ARRIVALS),
+            }),
+            unsaved_index: Arc::default(),
+            unsaved_arrivals: Arc::default(),
+            journaled_arrivals: summary.arrival_entries,
+            synced_size: summary.size,
+            saved_size: summary.size,
+            linked: summary.size > 0,
+            trusted_from: summary.size,
+        }
+    }
+
+    /// Removes the files. Readers that still hold the data file can finish.
+    pub fn remove(&self, disk: &dyn Disk) -> Result<()> {
+        self.files.data.pin();
+        [&self.files.index, &self.files.arrivals, &self.files.data]
+            .iter()
+            .try_for_each(|file| disk.remove(file.path()))
+    }
+
+    /// Accounts for a batch that now ends the file.
+    pub fn note_batch(&mut self, header: &BatchHeader) {
+        let summary = &mut self.summary;
+        if summary.size == 0 {
+            summary.first_timestamp = header.max_timestamp;
+        } else if summary.size - summary.last_indexed_position >= index::INTERVAL_BYTES {
+            Arc::make_mut(&mut self.unsaved_index).push(IndexEntry {
+                offset: header.base_offset,
+                position: summary.size,
+                max_timestamp_before: summary.max_timestamp,
+                records_before: summary.records,
+            });
+            summary.index_entries += 1;
+            summary.last_indexed_position = summary.size;
+        }
+        summary.end = header.end_offset();
+        summary.size += header.size as u64;
+        summary.records += u64::from(header.record_count.unsigned_abs());
+        summary.max_timestamp = summary.max_timestamp.max(header.max_timestamp);
+    }
+
+    /// Keeps the time unless the last entry covers it.
+    pub fn note_arrival(&mut self, arrival: Arrival) {
+        let summary = &mut self.summary;
+        if summary.arrival_entries == 0 {
+            summary.first_arrival_ms = arrival.time_ms;
+        } else if arrival.time_ms.abs_diff(summary.last_arrival.time_ms) < arrivals::INTERVAL_MS {
+            return;
+        }
+        summary.last_arrival = arrival;
+        summary.arrival_entries += 1;
+        Arc::make_mut(&mut self.unsaved_arrivals).push(arrival);
+    }
+
+    pub fn saved_index_entries(&self) -> usize {
+        self.summary.index_entries - self.unsaved_index.len()
+    }
+
+    pub fn saved_arrival_entries(&self) -> usize {
+        self.summary.arrival_entries - self.unsaved_arrivals.len()
+    }
+
+    pub fn unjournaled_arrivals(&self) -> &[Arrival] {
+        &self.unsaved_arrivals[self.journaled_arrivals - self.saved_arrival_entries()..]
+    }
+
+    /// Every arrival time that can still be read.
+    pub fn arrivals(&self) -> Result<Vec<Arrival>> {
+        let mut bytes = match self.files.arrivals.read_all() {
+            Err(error) if error.is_not_found() => Vec::new(),
+            other => other?,
+        };
+        bytes.truncate(self.saved_arrival_entries() * arrivals::ENTRY_BYTES);
+        Ok(Arrival::decode_all(&bytes).chain(self.unsaved_arrivals.iter().copied()).collect())
+    }
+
+    /// The arrival times from an offset on, if memory holds them.
+    pub fn recent_arrivals(&self, from: Offset) -> Option<Vec<Arrival>> {
+        if self.summary.last_arrival.offset <= from {
+            return Some(vec![self.summary.last_arrival]);
+        }
+        let covering =
+            self.unsaved_arrivals.partition_point(|arrival| arrival.offset <= from).checked_sub(1)?;
+        Some(self.unsaved_arrivals[covering..].to_vec())
+    }
+
+    /// The last index entry that passes `before_target`, and how many there are up to and with it.
+    pub fn index_entry(&self, before_target: impl Fn(&IndexEntry) -> bool) -> Option<(usize, IndexEntry)> {
+        match self.unsaved_index.partition_point(&before_target) {
+            0 => IndexEntry::search(&*self.files.index, self.saved_index_entries(), before_target),
+            count => Some((self.saved_index_entries() + count, self.unsaved_index[count - 1])),
+        }
+    }
+
+    /// Scans from the last index entry that passes `before_target`, or else from the start.
+    pub fn scan(&self, read_ahead: usize, before_target: impl Fn(&IndexEntry) -> bool) -> Scanner<'_> {
+        let (position, offset) = match self.index_entry(before_target) {
+            Some((_, entry)) => (entry.position, entry.offset),
+            None => (0, self.summary.id.base),
+        };
+        self.scan_at(read_ahead, position, offset)
+    }
+
+    pub fn scan_at(&self, read_ahead: usize, position: u64, offset: Offset) -> Scanner<'_> {
+        let window = Window::new(&*self.files.data, self.summary.size, read_ahead);
+        Scanner::new(window, position, offset, self.summary.id.is_compacted())
+    }
+
+    /// The records of one of this segment's batches.
+    pub fn records<'a>(
+        &self,
+        batch: &Batch<'a>,
+        scratch: &'a mut Vec<u8>,
+    ) -> Result<impl Iterator<Item = Result<Record<'a>>>> {
+        let offset = Some(batch.header.base_offset);
+        let damage = move || {
+            let path = self.files.data.path().to_owned();
+            Damage { path, position: 0, offset, cause: "the records of a batch cannot be read" }.into()
+        };
+        match batch.records(scratch) {
+            Ok(records) => Ok(records.map(move |record| record.map_err(|_| damage()))),
+            Err(_) => Err(damage()),
+        }
+    }
+}
