@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::failure::failure;
 
@@ -14,9 +14,9 @@ const MAX_BYTES: u64 = 64 << 20;
 /// The file's text, with no byte order mark and every line ending in `\n`.
 pub fn read(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", path.display()))?;
+    File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).map_err(|error| {
+        failure(format!("cannot read {}: {error}", path.display()), "check the path and its permissions")
+    })?;
     if bytes.len() as u64 > MAX_BYTES {
         let cause = format!("{} is larger than {} MiB", path.display(), MAX_BYTES >> 20);
         return Err(failure(cause, "check that this is the file you meant"));
