@@ -26,11 +26,12 @@ const SECOND_KAFKA: &str = "Second Kafka";
 /// As many as Kafka has request threads, so that the slowed disk holds none of them back.
 const SLOW_SYNCS_AT_ONCE: u32 = 8;
 
+const WARM_UP_TURN: Duration = Duration::from_secs(3);
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// Measure only the loads whose name or table title contains this, in any case
-    #[arg(default_value = "", hide_default_value = true)]
-    filter: String,
+    /// Measure only the loads that have all these words in their name or their table's title
+    filter: Vec<String>,
     /// One short round with a cold JVM: shows that the benchmark works, but flatters Tidelog
     #[arg(long)]
     quick: bool,
@@ -40,7 +41,8 @@ pub struct Args {
 }
 
 struct Effort {
-    warm_up: Option<Duration>,
+    /// The most turns that Kafka gets to itself before a load is measured.
+    warm_up_turns: usize,
     turn: Duration,
     /// Rounds beyond the least are run while Kafka is still improving.
     rounds: RangeInclusive<usize>,
@@ -50,15 +52,15 @@ struct Effort {
 }
 
 const FULL: Effort = Effort {
-    warm_up: Some(Duration::from_secs(6)),
+    warm_up_turns: 10,
     turn: Duration::from_secs(2),
-    rounds: 4..=7,
+    rounds: 3..=5,
     fixed_rounds: 3,
     idle: Duration::from_secs(3),
 };
 
 const QUICK: Effort = Effort {
-    warm_up: None,
+    warm_up_turns: 0,
     turn: Duration::from_secs(1),
     rounds: 1..=1,
     fixed_rounds: 1,
@@ -66,9 +68,10 @@ const QUICK: Effort = Effort {
 };
 
 pub fn run(args: Args) -> Result<()> {
-    let wanted = |name: &str| name.to_lowercase().contains(&args.filter.to_lowercase());
+    let wanted =
+        |name: &str| args.filter.iter().all(|word| name.to_lowercase().contains(&word.to_lowercase()));
     let chosen = SECTIONS.iter().filter_map(|section| {
-        let loads = section.loads.iter().filter(|load| wanted(section.title) || wanted(load.name));
+        let loads = section.loads.iter().filter(|load| wanted(&format!("{} {}", section.title, load.name)));
         Some((section, loads.collect::<Vec<_>>())).filter(|(_, loads)| !loads.is_empty())
     });
     let chosen: Vec<_> = chosen.collect();
@@ -148,11 +151,16 @@ impl Bench {
     }
 
     fn measure(&self, load: &Load, topic: &str, contenders: &[Contender]) -> Result<Vec<Row>> {
+        // A slowed disk sets Kafka's pace, however warm its JVM.
+        let (warm_up_turns, rounds) = match contenders[0].shim {
+            Some(_) => (0, self.effort.fixed_rounds..=self.effort.fixed_rounds),
+            None => (self.effort.warm_up_turns, self.effort.rounds.clone()),
+        };
         let mut clients = Vec::new();
         for contender in contenders {
             let mut client = Client::start(load.program, contender.broker.address(), topic)?;
-            if let (Kind::Kafka, Some(length)) = (contender.broker.kind(), self.effort.warm_up) {
-                contender.take_turn(&mut client, length)?;
+            if contender.broker.kind() == Kind::Kafka {
+                contender.warm_up(&mut client, load, warm_up_turns)?;
             }
             clients.push(client);
         }
@@ -160,11 +168,6 @@ impl Bench {
             Row::new(format!("{}: {}", load.name, figure.name), figure.better, contenders.len())
         });
         let mut rows: Vec<_> = rows.collect();
-        // A slowed disk sets Kafka's pace, however warm its JVM.
-        let rounds = match contenders[0].shim {
-            Some(_) => self.effort.fixed_rounds..=self.effort.fixed_rounds,
-            None => self.effort.rounds.clone(),
-        };
         for round in 1..=*rounds.end() {
             for (column, (contender, client)) in contenders.iter().zip(&mut clients).enumerate() {
                 let turn = contender.take_turn(client, self.effort.turn).context(contender.name)?;
@@ -212,6 +215,27 @@ impl Contender {
             builder = shim.load_into(builder);
         }
         Ok(Contender { name, broker: builder.start()?, shim })
+    }
+
+    /// Compiling takes as long as it takes, so this goes by the load's first figure and not by the clock.
+    fn warm_up(&self, client: &mut Client, load: &Load, most_turns: usize) -> Result<()> {
+        let figure = &load.figures[0];
+        let mut row = Row::new(String::new(), figure.better, 1);
+        for _ in 0..most_turns {
+            let sample = (figure.of)(&self.take_turn(client, WARM_UP_TURN)?)?;
+            eprintln!(
+                "{}, warming up, {}; {}: {}",
+                load.name,
+                self.name,
+                figure.name,
+                table::rounded(sample)
+            );
+            row.add(0, sample);
+            if row.kafka_has_settled() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn take_turn(&self, client: &mut Client, length: Duration) -> Result<Turn> {
