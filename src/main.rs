@@ -12,6 +12,7 @@ mod produce;
 mod properties;
 mod remedy;
 mod reset;
+mod serve;
 mod text_file;
 mod time;
 mod topics;
@@ -32,6 +33,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a broker
+    Serve(serve::Args),
     /// List, create, describe, grow, trim and delete topics
     #[command(subcommand)]
     Topics(topics::Action),
@@ -48,6 +51,7 @@ enum Command {
 fn main() -> ExitCode {
     let Cli { options, command } = Cli::parse();
     let outcome = match command {
+        Command::Serve(args) => serve::run(args),
         Command::Topics(action) => run_client(topics::run(action, &options)),
         Command::Config(args) => run_client(config::run(args, &options)),
         Command::Produce(args) => run_client(produce::run(args, &options)),

@@ -20,6 +20,13 @@ pub struct Committed {
     pub topic_id: Option<TopicId>,
 }
 
+impl Committed {
+    /// Whether it was made for the topic that now has its name.
+    pub fn is_for(&self, topic: TopicId) -> bool {
+        self.topic_id.is_none_or(|own| own == topic)
+    }
+}
+
 #[derive(Debug)]
 pub struct CommitRequest<'a> {
     pub group: &'a str,

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
+use tidelog_wire::batch::{BatchBuilder, NewRecord, OwnedBatch, Sequenced};
+use tidelog_wire::compression::Codec;
 use tidelog_wire::{LeaderEpoch, Malformed, Offset, Reader, TopicId, put_unsigned_varint};
 use uuid::Uuid;
 
@@ -16,6 +18,7 @@ const OFFSET_VALUE: i16 = 4;
 const GROUP_VALUE: i16 = 3;
 /// One tagged field, number 0, of 16 bytes.
 const TOPIC_ID_TAG: [u8; 3] = [1, 0, 16];
+const TOMBSTONE_BATCH_BYTES: usize = 256 << 10;
 
 /// A value of `None` is a tombstone.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,7 +57,27 @@ pub(crate) struct Profile {
 }
 
 impl Record {
-    pub fn key(&self) -> Vec<u8> {
+    /// One step's records, in one batch so that they are stored whole or not at all. Only tombstones, of
+    /// which a step can make any number, may be parted.
+    pub fn batches(records: &[Self], now_ms: i64) -> Vec<OwnedBatch> {
+        let (mut batches, mut builder) = (Vec::new(), BatchBuilder::default());
+        for record in records {
+            let (key, value) = (record.key(), record.value());
+            if value.is_none() && builder.size() >= TOMBSTONE_BATCH_BYTES {
+                batches.push(std::mem::take(&mut builder).finish(Codec::None, Sequenced::NONE));
+            }
+            builder.push(NewRecord {
+                timestamp: now_ms,
+                key: Some(&key),
+                value: value.as_deref(),
+                headers: &[],
+            });
+        }
+        batches.push(builder.finish(Codec::None, Sequenced::NONE));
+        batches
+    }
+
+    fn key(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(64);
         match self {
             Self::Offset { group, topic, partition, .. } => {
@@ -71,14 +94,14 @@ impl Record {
         out
     }
 
-    pub fn value(&self) -> Option<Vec<u8>> {
+    fn value(&self) -> Option<Vec<u8>> {
         match self {
             Self::Offset { value, .. } => value.as_ref().map(encode_offset),
             Self::Group { value, .. } => value.as_ref().map(encode_group),
         }
     }
 
-    pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Self, Malformed> {
+    pub(crate) fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Self, Malformed> {
         let mut key = Reader::new(key);
         let value = value.map(Reader::new);
         match key.i16()? {

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tidelog_wire::ErrorCode;
+use tidelog_wire::batch::Batch;
+use tidelog_wire::{ErrorCode, Malformed};
 
 use crate::classic::{ClassicGroup, Step};
 use crate::{
@@ -41,8 +42,20 @@ impl Shard {
         Self { limits, groups: BTreeMap::new(), wakes: BTreeSet::new() }
     }
 
+    /// Applies the next batches of the shard's log.
+    pub fn load(&mut self, now: Now, batches: &[u8]) -> Result<(), Malformed> {
+        let mut scratch = Vec::new();
+        for batch in Batch::all(batches) {
+            for record in batch?.records(&mut scratch).or(Err(Malformed("a batch does not decompress")))? {
+                let record = record?;
+                self.apply(now, &Record::decode(record.key.unwrap_or_default(), record.value)?);
+            }
+        }
+        Ok(())
+    }
+
     /// Applies a record, whether just decided on or read from the log.
-    pub fn apply(&mut self, now: Now, record: &Record) {
+    fn apply(&mut self, now: Now, record: &Record) {
         match record {
             Record::Offset { group, value: None, .. } if !self.groups.contains_key(group) => {}
             Record::Offset { group, topic, partition, value } => {

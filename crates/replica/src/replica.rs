@@ -83,6 +83,10 @@ impl Replica {
         &self.log
     }
 
+    pub fn into_log(self) -> Log {
+        self.log
+    }
+
     /// For the store's slow work.
     pub fn log_mut(&mut self) -> &mut Log {
         &mut self.log

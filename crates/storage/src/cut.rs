@@ -69,7 +69,6 @@ impl Store {
     /// When this returns, the cut is durable. Nothing else may append to the log or move its start meanwhile,
     /// and after an error it must not be used until it has been recovered.
     pub fn cut(&self, log: &impl SharedLog, cut: Cut) -> Result<()> {
-        // Only waits out a segment that is being made: no other is wanted until the cut is over.
         let _saving = self.saving.lock();
         drop(self.layout.write());
         let found = log.with(|log| match cut {

@@ -45,7 +45,7 @@ pub struct Store {
     pub(crate) journal: Mutex<Journal>,
     /// Held while state files are written or logs removed, so that these happen in one order.
     pub(crate) saving: Mutex<()>,
-    /// Keeps a log from being cut or removed while a segment is made for it. Taken after `saving`.
+    /// Read while a segment is made, so that a cut or a removal can wait that out.
     pub(crate) layout: RwLock<()>,
 }
 
@@ -81,13 +81,16 @@ impl Store {
         Log::new(self.logs_dir.join(names::of_dir(topic_name, id)).into(), Facts::default(), Vec::new())
     }
 
-    /// Deletes the files of a log that is closed or unusable.
+    /// Deletes the files of logs that are closed or unusable. Each comes with its topic's name.
     ///
-    /// If the partition may get a new log here, first call [`Self::checkpoint_all`], so that the journal
+    /// If a partition may get a new log here, first call [`Self::checkpoint_all`], so that the journal
     /// holds nothing of the old one.
-    pub fn remove(&self, topic_name: &str, id: PartitionId) -> Result<()> {
-        let _locks = (self.saving.lock(), self.layout.write());
-        self.disk.remove_dir(&self.logs_dir.join(names::of_dir(topic_name, id)))?;
+    pub fn remove<'a>(&self, logs: impl IntoIterator<Item = (&'a str, PartitionId)>) -> Result<()> {
+        let _saving = self.saving.lock();
+        drop(self.layout.write());
+        for (topic_name, id) in logs {
+            self.disk.remove_dir(&self.logs_dir.join(names::of_dir(topic_name, id)))?;
+        }
         self.disk.sync(&[Syncable::Dir(self.logs_dir.clone())])
     }
 

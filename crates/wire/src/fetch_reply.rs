@@ -1,10 +1,12 @@
 //! Encodes Fetch replies around their record bytes, so that those can go from file to socket uncopied.
 
 use bytes::BufMut;
+use kafka_protocol::messages::fetch_response::NodeEndpoint;
+use kafka_protocol::protocol::Encodable;
 
 use crate::frame::{ReplyTo, set_size};
 use crate::reader::put_unsigned_varint;
-use crate::{ErrorCode, Offset, TopicId};
+use crate::{BrokerId, ErrorCode, LeaderEpoch, Offset, TopicId};
 
 /// What a reply says of one partition, apart from its records.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -12,11 +14,21 @@ pub struct PartitionStatus {
     pub error: Option<ErrorCode>,
     pub high_watermark: Offset,
     pub log_start: Offset,
+    pub advice: Option<Advice>,
+}
+
+/// What the client should do instead of reading here. It is left out of versions that cannot say it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Advice {
+    /// Its last epoch ends earlier in this log.
+    Diverged(LeaderEpoch, Offset),
+    AskLeader(BrokerId, LeaderEpoch),
+    ReadFrom(BrokerId),
 }
 
 impl PartitionStatus {
     pub fn failed(error: ErrorCode) -> Self {
-        Self { error: Some(error), high_watermark: Offset(-1), log_start: Offset(-1) }
+        Self { error: Some(error), high_watermark: Offset(-1), log_start: Offset(-1), advice: None }
     }
 }
 
@@ -79,14 +91,28 @@ impl<'a> FetchReply<'a> {
         }
         self.length(if self.read_committed && status.error.is_none() { 0 } else { -1 });
         if self.version >= 11 {
-            let no_preferred_replica = -1;
-            self.out.put_i32(no_preferred_replica);
+            self.out.put_i32(if let Some(Advice::ReadFrom(replica)) = status.advice {
+                replica.0
+            } else {
+                -1
+            });
         }
         self.length(record_bytes as i32);
         let before = self.out.len();
         let result = records(self.out);
         self.hole_bytes += record_bytes - (self.out.len() - before);
-        self.end_struct();
+        match status.advice {
+            Some(Advice::Diverged(epoch, end)) if self.version >= 12 => {
+                self.end_struct_with(0, &[&epoch.0.to_be_bytes()[..], &end.0.to_be_bytes(), &[0]].concat());
+            }
+            Some(Advice::AskLeader(leader, epoch)) if self.version >= 16 => {
+                self.end_struct_with(
+                    1,
+                    &[&leader.0.to_be_bytes()[..], &epoch.0.to_be_bytes(), &[0]].concat(),
+                );
+            }
+            _ => self.end_struct(),
+        }
         result
     }
 
@@ -94,8 +120,18 @@ impl<'a> FetchReply<'a> {
         self.end_struct();
     }
 
-    pub fn finish(mut self) {
-        self.end_struct();
+    /// `leaders` are the brokers that the partitions' advice names.
+    pub fn finish(mut self, leaders: &[NodeEndpoint]) {
+        if self.version >= 16 && !leaders.is_empty() {
+            let mut field = Vec::new();
+            put_unsigned_varint(&mut field, leaders.len() as u64 + 1);
+            for leader in leaders {
+                leader.encode(&mut field, self.version).expect("this version has every field");
+            }
+            self.end_struct_with(0, &field);
+        } else {
+            self.end_struct();
+        }
         set_size(&mut self.out[self.start..], self.hole_bytes);
     }
 
@@ -105,6 +141,12 @@ impl<'a> FetchReply<'a> {
         } else {
             self.out.put_i32(length);
         }
+    }
+
+    fn end_struct_with(&mut self, tag: u8, field: &[u8]) {
+        self.out.extend([1, tag]);
+        put_unsigned_varint(self.out, field.len() as u64);
+        self.out.put_slice(field);
     }
 
     fn end_struct(&mut self) {
@@ -123,16 +165,24 @@ mod tests {
     #[test]
     fn a_reply_with_its_hole_filled_is_what_the_codec_writes() {
         let id = TopicId(uuid::Uuid::from_u128(7));
-        let status = PartitionStatus { error: None, high_watermark: Offset(9), log_start: Offset(2) };
+        let status =
+            PartitionStatus { error: None, high_watermark: Offset(9), log_start: Offset(2), advice: None };
+        let advised = |advice| PartitionStatus { advice: Some(advice), ..status };
+        let leaders = [NodeEndpoint::default().with_node_id(3.into()).with_host("three".into())];
         for version in FetchRequest::VERSIONS.min..=FetchRequest::VERSIONS.max {
             let to = ReplyTo { correlation_id: 5, version };
             let mut ours = Vec::new();
             let mut reply = FetchReply::begin(&mut ours, to, Ok(0), true, 1);
             reply.begin_topic("orders", id, 2);
-            reply.partition(0, status, 6, |out| out.put_slice(b"inline"));
-            let hole = reply.partition(1, status, 4, |out| out.len());
+            reply.partition(0, advised(Advice::Diverged(LeaderEpoch(4), Offset(8))), 6, |out| {
+                out.put_slice(b"inline")
+            });
+            let hole =
+                reply.partition(1, advised(Advice::AskLeader(BrokerId(3), LeaderEpoch(6))), 4, |out| {
+                    out.len()
+                });
             reply.end_topic();
-            reply.finish();
+            reply.finish(&leaders);
             ours.splice(hole..hole, *b"file");
 
             let partition = |index, records: &'static [u8]| {
@@ -143,12 +193,21 @@ mod tests {
                     .with_log_start_offset(2)
                     .with_records(Some(records.into()))
             };
+            let (mut first, mut second) = (partition(0, b"inline"), partition(1, b"file"));
+            let mut response = FetchResponse::default();
+            if version >= 12 {
+                (first.diverging_epoch.epoch, first.diverging_epoch.end_offset) = (4, 8);
+            }
+            if version >= 16 {
+                (second.current_leader.leader_id, second.current_leader.leader_epoch) = (3.into(), 6);
+                response.node_endpoints = leaders.to_vec();
+            }
             let topic = FetchableTopicResponse::default()
                 .with_topic(TopicName("orders".into()))
                 .with_topic_id(id.0)
-                .with_partitions(vec![partition(0, b"inline"), partition(1, b"file")]);
+                .with_partitions(vec![first, second]);
             let mut theirs = Vec::new();
-            to.encode(&FetchResponse::default().with_responses(vec![topic]), &mut theirs).unwrap();
+            to.encode(&response.with_responses(vec![topic]), &mut theirs).unwrap();
             assert_eq!(ours, theirs, "v{version}");
         }
     }

@@ -5,6 +5,7 @@ use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::{fs, thread};
 
@@ -21,6 +22,8 @@ const MAX_WRITE_PARTS: usize = 1024;
 #[derive(Debug)]
 pub struct OsDisk {
     pool: Arc<Pool>,
+    /// A sync has failed, so a later one could succeed without having written anything.
+    failed: AtomicBool,
 }
 
 /// Closes the files that have gone unused longest, by the second-chance rule.
@@ -47,7 +50,10 @@ struct Slot {
 
 impl OsDisk {
     pub fn new(max_open_files: usize) -> Self {
-        Self { pool: Arc::new(Pool { open: Mutex::default(), capacity: max_open_files }) }
+        Self {
+            pool: Arc::new(Pool { open: Mutex::default(), capacity: max_open_files }),
+            failed: false.into(),
+        }
     }
 
     fn file(&self, path: &Path) -> Arc<OsFile> {
@@ -194,27 +200,38 @@ impl Disk for OsDisk {
     }
 
     fn sync(&self, targets: &[Syncable]) -> Result<()> {
-        #[cfg(target_os = "linux")]
-        if let Some(result) = sync_file_system(targets) {
-            return result;
+        let result = sync_all(targets);
+        let fails = matches!(result, Err(Error::SyncFailed { .. }));
+        if self.failed.fetch_or(fails, Ordering::SeqCst) && !fails {
+            return Err(Error::SyncFailed {
+                path: "the logs".into(),
+                cause: io::Error::other("an earlier sync failed"),
+            });
         }
-        let sync_each = |share: &[Syncable]| share.iter().try_for_each(sync_one);
-        let mut shares = targets.chunks(targets.len().div_ceil(PARALLEL_SYNCS).max(1));
-        let own_share = shares.next().unwrap_or_default();
-        thread::scope(|scope| {
-            let spawn = |share| (share, thread::Builder::new().spawn_scoped(scope, move || sync_each(share)));
-            let helpers: Vec<_> = shares.map(spawn).collect();
-            let mut worst = sync_each(own_share);
-            for (share, helper) in helpers {
-                let result =
-                    helper.map_or_else(|_| sync_each(share), |helper| helper.join().expect("no panic"));
-                if worst.is_ok() || matches!(result, Err(Error::SyncFailed { .. })) {
-                    worst = result;
-                }
-            }
-            worst
-        })
+        result
     }
+}
+
+fn sync_all(targets: &[Syncable]) -> Result<()> {
+    #[cfg(target_os = "linux")]
+    if let Some(result) = sync_file_system(targets) {
+        return result;
+    }
+    let sync_each = |share: &[Syncable]| share.iter().try_for_each(sync_one);
+    let mut shares = targets.chunks(targets.len().div_ceil(PARALLEL_SYNCS).max(1));
+    let own_share = shares.next().unwrap_or_default();
+    thread::scope(|scope| {
+        let spawn = |share| (share, thread::Builder::new().spawn_scoped(scope, move || sync_each(share)));
+        let helpers: Vec<_> = shares.map(spawn).collect();
+        let mut worst = sync_each(own_share);
+        for (share, helper) in helpers {
+            let result = helper.map_or_else(|_| sync_each(share), |helper| helper.join().expect("no panic"));
+            if worst.is_ok() || matches!(result, Err(Error::SyncFailed { .. })) {
+                worst = result;
+            }
+        }
+        worst
+    })
 }
 
 fn sync_one(target: &Syncable) -> Result<()> {

@@ -1,0 +1,62 @@
+use kafka_protocol::messages::delete_records_request::DeleteRecordsPartition;
+use kafka_protocol::messages::delete_records_response::{
+    DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
+};
+use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
+use tidelog_replica::Replica;
+use tidelog_wire::{ErrorCode, LeaderEpoch, Offset};
+use tokio::time::Instant;
+
+use super::fields::code;
+use crate::clock;
+use crate::node::Node;
+
+const UP_TO_THE_END: i64 = -1;
+
+pub async fn handle(node: &Node, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
+    let deadline = clock::deadline_after(request.timeout_ms);
+    let mut reply = DeleteRecordsResponse::default();
+    for topic in request.topics {
+        let mut results = Vec::with_capacity(topic.partitions.len());
+        for wanted in &topic.partitions {
+            let start = delete(node, &topic.name, wanted, deadline).await;
+            let result = DeleteRecordsPartitionResult::default().with_partition_index(wanted.partition_index);
+            results.push(
+                result.with_error_code(code(&start)).with_low_watermark(start.map_or(-1, |start| start.0)),
+            );
+        }
+        reply.topics.push(DeleteRecordsTopicResult::default().with_name(topic.name).with_partitions(results));
+    }
+    reply
+}
+
+async fn delete(
+    node: &Node,
+    topic: &str,
+    wanted: &DeleteRecordsPartition,
+    deadline: Instant,
+) -> Result<Offset, ErrorCode> {
+    let partition = node.catalog.read().partition_named(topic, wanted.partition_index)?;
+    if topic == tidelog_cluster::OFFSETS_TOPIC {
+        return Err(ErrorCode::InvalidTopicException);
+    }
+    let trim = |replica: &mut Replica| {
+        let end = replica.readable_end().or(Err(ErrorCode::NotLeaderOrFollower))?;
+        if replica.policy().retention.is_none() && replica.policy().compaction.is_some() {
+            return Err(ErrorCode::PolicyViolation);
+        }
+        let start = if wanted.offset == UP_TO_THE_END { end } else { Offset(wanted.offset) };
+        if !(Offset(0)..=end).contains(&start) {
+            return Err(ErrorCode::OffsetOutOfRange);
+        }
+        replica.trim(start);
+        Ok(replica.log().start())
+    };
+    let start = partition.change(trim)??;
+    partition.checkpoint()?;
+    let trimmed_everywhere = |replica: &Replica| match replica.check_leader(LeaderEpoch::NONE) {
+        Ok(leader) => leader.followers_start_at(start).then_some(Ok(())),
+        Err(code) => Some(Err(code)),
+    };
+    partition.wait_for(deadline, trimmed_everywhere).await.map(|()| start)
+}

@@ -1,0 +1,44 @@
+use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
+use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
+use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
+use tidelog_cluster::Command;
+use tidelog_wire::{ErrorCode, Refusal, TopicId};
+
+use super::fields::{code_and_message, drop_repeats, refuse_repeat, text};
+use crate::node::Node;
+
+pub async fn handle(node: &Node, request: DeleteTopicsRequest, version: i16) -> DeleteTopicsResponse {
+    let by_name =
+        request.topic_names.into_iter().map(|name| DeleteTopicState::default().with_name(Some(name)));
+    let mut topics: Vec<_> = by_name.chain(request.topics).collect();
+    let key = |topic: &DeleteTopicState| (topic.name.clone(), topic.topic_id);
+    let repeated = drop_repeats(&mut topics, key);
+    let enabled = node.config.layers().flag("delete.topic.enable");
+
+    // It also fills in the name or the id, whichever was not given.
+    let command = |wanted: &mut DeleteTopicState| {
+        if !enabled {
+            let code =
+                if version >= 3 { ErrorCode::TopicDeletionDisabled } else { ErrorCode::InvalidRequest };
+            return Err(Refusal::new(code, "delete.topic.enable is false."));
+        }
+        refuse_repeat(repeated.contains(&key(wanted)))?;
+        let catalog = node.catalog.read();
+        let topic = match (&wanted.name, wanted.topic_id.is_nil()) {
+            (Some(name), true) => catalog.topic_named(name)?,
+            (None, false) => catalog.topic(TopicId(wanted.topic_id))?,
+            _ => {
+                return Err(Refusal::new(ErrorCode::InvalidRequest, "Give either a topic's name or its id."));
+            }
+        };
+        (wanted.name, wanted.topic_id) = (Some(text(&*topic.name)), topic.id.0);
+        Ok(Command::DeleteTopic(topic.id))
+    };
+    let verdicts = node.control.run_accepted(topics.iter_mut().map(command).collect()).await;
+    let results = topics.into_iter().zip(verdicts).map(|(topic, verdict)| {
+        let (code, message) = code_and_message(&verdict);
+        let result = DeletableTopicResult::default().with_name(topic.name).with_topic_id(topic.topic_id);
+        result.with_error_code(code).with_error_message(message)
+    });
+    DeleteTopicsResponse::default().with_responses(results.collect())
+}

@@ -1,0 +1,109 @@
+//! One module for each request, named as the protocol names it.
+
+mod alter_configs;
+pub mod api_versions;
+mod create_partitions;
+mod create_topics;
+mod delete_groups;
+mod delete_records;
+mod delete_topics;
+mod describe_acls;
+mod describe_cluster;
+mod describe_configs;
+mod describe_groups;
+mod describe_log_dirs;
+mod describe_producers;
+mod describe_topic_partitions;
+pub mod fetch;
+mod fields;
+mod find_coordinator;
+mod heartbeat;
+mod init_producer_id;
+mod join_group;
+mod leave_group;
+mod list_config_resources;
+mod list_groups;
+mod list_offsets;
+mod list_partition_reassignments;
+mod metadata;
+pub mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
+mod offset_for_leader_epoch;
+mod pending;
+pub mod produce;
+mod sync_group;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use kafka_protocol::messages::ApiKey;
+use tidelog_wire::frame::Request;
+use tokio::sync::Notify;
+
+pub use pending::Pending;
+
+use crate::connection::{Close, Outbox};
+use crate::node::Node;
+
+/// Who is asking, and of which node.
+pub struct Caller<'a> {
+    pub node: &'a Node,
+    pub listener: &'a str,
+    pub host: IpAddr,
+    /// Woken by the partitions that this connection waits on.
+    pub watcher: Arc<Notify>,
+}
+
+/// Answers a request whose wait does not overlap with others'. It may be cancelled at any await.
+pub async fn answer(caller: &Caller<'_>, request: Request, out: &mut Outbox) -> Result<(), Close> {
+    let (node, to) = (caller.node, request.reply_to);
+    let version = to.version;
+    macro_rules! reply {
+        ($reply:expr) => {{
+            let reply = $reply;
+            Ok(to.encode(&reply, &mut out.bytes)?)
+        }};
+    }
+    match request.key {
+        ApiKey::Fetch => fetch::handle(caller, request.decode()?, to, out).await,
+        ApiKey::ListOffsets => reply!(list_offsets::handle(node, request.decode()?, version).await),
+        ApiKey::Metadata => reply!(metadata::handle(caller, request.decode()?, version).await),
+        ApiKey::OffsetFetch => reply!(offset_fetch::handle(node, request.decode()?, version).await),
+        ApiKey::FindCoordinator => reply!(find_coordinator::handle(caller, request.decode()?, version).await),
+        ApiKey::JoinGroup => {
+            reply!(join_group::handle(caller, request.client_id(), request.decode()?, version).await)
+        }
+        ApiKey::Heartbeat => reply!(heartbeat::handle(node, request.decode()?).await),
+        ApiKey::LeaveGroup => reply!(leave_group::handle(node, request.decode()?, version).await),
+        ApiKey::SyncGroup => reply!(sync_group::handle(node, request.decode()?).await),
+        ApiKey::DescribeGroups => reply!(describe_groups::handle(node, request.decode()?, version).await),
+        ApiKey::ListGroups => reply!(list_groups::handle(node, request.decode()?).await),
+        ApiKey::ApiVersions => reply!(api_versions::handle(&request.decode()?, version)),
+        ApiKey::CreateTopics => reply!(create_topics::handle(node, request.decode()?).await),
+        ApiKey::DeleteTopics => reply!(delete_topics::handle(node, request.decode()?, version).await),
+        ApiKey::DeleteRecords => reply!(delete_records::handle(node, request.decode()?).await),
+        ApiKey::InitProducerId => reply!(init_producer_id::handle(node, request.decode()?).await),
+        ApiKey::OffsetForLeaderEpoch => reply!(offset_for_leader_epoch::handle(node, request.decode()?)),
+        ApiKey::DescribeAcls => reply!(describe_acls::handle()),
+        ApiKey::DescribeConfigs => reply!(describe_configs::handle(node, request.decode()?)),
+        ApiKey::AlterConfigs => reply!(alter_configs::handle(node, request.decode()?).await),
+        ApiKey::DescribeLogDirs => reply!(describe_log_dirs::handle(node, request.decode()?)),
+        ApiKey::CreatePartitions => reply!(create_partitions::handle(node, request.decode()?).await),
+        ApiKey::DeleteGroups => reply!(delete_groups::handle(node, request.decode()?).await),
+        ApiKey::IncrementalAlterConfigs => {
+            reply!(alter_configs::handle_incremental(node, request.decode()?).await)
+        }
+        ApiKey::ListPartitionReassignments => {
+            reply!(list_partition_reassignments::handle(node, request.decode()?))
+        }
+        ApiKey::OffsetDelete => reply!(offset_delete::handle(node, request.decode()?).await),
+        ApiKey::DescribeCluster => reply!(describe_cluster::handle(caller, &request.decode()?, version)),
+        ApiKey::DescribeProducers => reply!(describe_producers::handle(node, request.decode()?)),
+        ApiKey::ListConfigResources => {
+            reply!(list_config_resources::handle(node, request.decode()?, version))
+        }
+        ApiKey::DescribeTopicPartitions => reply!(describe_topic_partitions::handle(node, request.decode()?)),
+        other => unreachable!("{other:?} is in the table of served APIs, but has no handler"),
+    }
+}

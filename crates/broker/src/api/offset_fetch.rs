@@ -1,0 +1,96 @@
+use std::collections::HashSet;
+
+use kafka_protocol::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+};
+use kafka_protocol::messages::{GroupId, OffsetFetchRequest, OffsetFetchResponse, TopicName};
+use tidelog_coordinator::{Committed, Offsets};
+
+use super::fields::{code, drop_repeats, text};
+use crate::catalog::Catalog;
+use crate::groups;
+use crate::node::Node;
+
+/// `None` asks for every commit.
+type Wanted = Option<Vec<(TopicName, Vec<i32>)>>;
+
+pub async fn handle(node: &Node, mut request: OffsetFetchRequest, version: i16) -> OffsetFetchResponse {
+    if version >= 8 {
+        drop_repeats(&mut request.groups, |group| group.group_id.clone());
+        let mut reply = OffsetFetchResponse::default();
+        for group in request.groups {
+            let wanted = group
+                .topics
+                .map(|topics| topics.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
+            reply.groups.push(fetch(node, group.group_id, &wanted).await);
+        }
+        return reply;
+    }
+    let wanted =
+        request.topics.map(|topics| topics.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
+    let mut group = fetch(node, request.group_id, &wanted).await;
+    // Version 1 has no place for an error but in the partitions.
+    let (own_code, partitions_code) =
+        if version >= 2 { (group.error_code, 0) } else { (0, group.error_code) };
+    if partitions_code != 0 {
+        group.topics = list(&node.catalog.read(), None, &wanted);
+    }
+    let older_partition = |newer: OffsetFetchResponsePartitions| {
+        OffsetFetchResponsePartition::default()
+            .with_partition_index(newer.partition_index)
+            .with_committed_offset(newer.committed_offset)
+            .with_committed_leader_epoch(newer.committed_leader_epoch)
+            .with_metadata(newer.metadata)
+            .with_error_code(partitions_code)
+    };
+    let older_topic = |newer: OffsetFetchResponseTopics| {
+        let partitions = newer.partitions.into_iter().map(older_partition).collect();
+        OffsetFetchResponseTopic::default().with_name(newer.name).with_partitions(partitions)
+    };
+    OffsetFetchResponse::default()
+        .with_error_code(own_code)
+        .with_topics(group.topics.into_iter().map(older_topic).collect())
+}
+
+async fn fetch(node: &Node, group: GroupId, wanted: &Wanted) -> OffsetFetchResponseGroup {
+    let topics =
+        groups::ask(node, &group, |turn| list(&node.catalog.read(), turn.shard.offsets(&group), wanted))
+            .await;
+    OffsetFetchResponseGroup::default()
+        .with_group_id(group)
+        .with_error_code(code(&topics))
+        .with_topics(topics.unwrap_or_default())
+}
+
+fn list(catalog: &Catalog, offsets: Option<&Offsets>, wanted: &Wanted) -> Vec<OffsetFetchResponseTopics> {
+    // A deleted topic's commits linger for a moment.
+    let is_live = |topic: &str, committed: &Committed| {
+        catalog.topic_named(topic).is_ok_and(|it| committed.is_for(it.id))
+    };
+    let topic = |name: TopicName, partitions| {
+        OffsetFetchResponseTopics::default().with_name(name).with_partitions(partitions)
+    };
+    let Some(wanted) = wanted else {
+        let all = offsets.into_iter().flat_map(Offsets::by_topic).map(|(name, commits)| {
+            let live = commits.iter().filter(|(_, committed)| is_live(name, committed));
+            topic(text(&**name), live.map(|(index, committed)| partition(*index, Some(committed))).collect())
+        });
+        return all.filter(|topic| !topic.partitions.is_empty()).collect();
+    };
+    let mut seen = HashSet::new();
+    let named = wanted.iter().map(|(name, indexes)| {
+        let commit_of = |index| offsets?.get(name, index).filter(|committed| is_live(name, committed));
+        let first_mentions = indexes.iter().filter(|index| seen.insert((name, **index)));
+        topic(name.clone(), first_mentions.map(|index| partition(*index, commit_of(*index))).collect())
+    });
+    named.collect()
+}
+
+fn partition(index: i32, committed: Option<&Committed>) -> OffsetFetchResponsePartitions {
+    OffsetFetchResponsePartitions::default()
+        .with_partition_index(index)
+        .with_committed_offset(committed.map_or(-1, |committed| committed.offset.0))
+        .with_committed_leader_epoch(committed.map_or(-1, |committed| committed.leader_epoch.0))
+        .with_metadata(Some(text(committed.map_or("", |committed| &committed.metadata))))
+}

@@ -1,0 +1,271 @@
+//! Produce. The requests that have arrived together are handled together, with one write to each partition.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kafka_protocol::messages::produce_response::{
+    BatchIndexAndErrorMessage, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
+};
+use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TopicName};
+use tidelog_cluster::Topic;
+use tidelog_replica::Policy;
+use tidelog_wire::batch::{BatchFault, OwnedBatch, check_produced};
+use tidelog_wire::compression::Codec;
+use tidelog_wire::frame::{BadFrame, Request};
+use tidelog_wire::{ErrorCode, Refusal, TopicId};
+use tokio::task::block_in_place;
+use uuid::Uuid;
+
+use super::Caller;
+use super::fields::{broker, text};
+use super::pending::{Pending, Place, Reply};
+use crate::catalog::Catalog;
+use crate::clock;
+use crate::connection::Close;
+use crate::node::Node;
+use crate::partition::{Partition, Written};
+
+/// A batch that inflates to more than this is checked off the threads that serve sockets.
+const INLINE_INFLATED_BYTES: usize = 4 << 20;
+const FIRST_VERSION_BY_ID: i16 = 13;
+const FIRST_VERSION_WITH_ZSTD: i16 = 7;
+
+thread_local! {
+    static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Acks {
+    None,
+    Leader,
+    All,
+}
+
+/// A checked batch.
+struct Write {
+    partition: Arc<Partition>,
+    request: usize,
+    place: Place,
+    acks: Acks,
+    batch: OwnedBatch,
+}
+
+/// The requests before one that ends the connection still count.
+pub async fn handle(
+    caller: &Caller<'_>,
+    run: Vec<Result<Request, BadFrame>>,
+    owed: &mut VecDeque<Pending>,
+) -> Result<(), Close> {
+    let (mut replies, mut writes) = (Vec::with_capacity(run.len()), Vec::with_capacity(run.len()));
+    let mut outcome = Ok(());
+    for request in run {
+        match check_request(caller.node, request, replies.len(), &mut writes).await {
+            Ok(checked) => replies.push(checked),
+            Err(fault) => outcome = Err(fault.into()),
+        }
+        if outcome.is_err()
+            || replies.last().is_some_and(|(acks, last)| *acks == Acks::None && refusal_in(last).is_some())
+        {
+            break;
+        }
+    }
+    writes.sort_by_key(|write| Arc::as_ptr(&write.partition));
+    for group in writes.chunk_by(|a, b| Arc::ptr_eq(&a.partition, &b.partition) && a.acks == b.acks) {
+        append(group, &mut replies);
+    }
+    for (acks, pending) in replies {
+        match acks {
+            // With no reply to read, a hang-up is how this client learns to refresh its metadata.
+            Acks::None => refusal_in(&pending).into_iter().for_each(|why| outcome = Err(Close::Refused(why))),
+            Acks::Leader | Acks::All => owed.push_back(pending),
+        }
+    }
+    outcome
+}
+
+fn refusal_in(pending: &Pending) -> Option<String> {
+    let Reply::Produce(reply) = &pending.reply else { return None };
+    let mut partitions = reply.responses.iter().flat_map(|topic| &topic.partition_responses);
+    let code = partitions.find_map(|partition| ErrorCode::try_from_code(partition.error_code))?;
+    Some(format!("a write with acks=0 was refused with {code}"))
+}
+
+fn topic_of<'a>(
+    catalog: &'a Catalog,
+    name: &TopicName,
+    id: Uuid,
+    version: i16,
+) -> Result<&'a Arc<Topic>, ErrorCode> {
+    if version >= FIRST_VERSION_BY_ID { catalog.topic(TopicId(id)) } else { catalog.topic_named(name) }
+}
+
+async fn check_request(
+    node: &Node,
+    request: Result<Request, BadFrame>,
+    number: usize,
+    writes: &mut Vec<Write>,
+) -> Result<(Acks, Pending), BadFrame> {
+    let request = request?;
+    let (to, request) = (request.reply_to, request.decode::<ProduceRequest>()?);
+    let acks = match request.acks {
+        0 => Ok(Acks::None),
+        1 => Ok(Acks::Leader),
+        -1 => Ok(Acks::All),
+        _ => Err(ErrorCode::InvalidRequiredAcks),
+    };
+    let (mut reply, mut partitions) = (ProduceResponse::default(), 0);
+    for (topic_place, topic) in request.topic_data.iter().enumerate() {
+        // The name is copied, or the reply would keep the whole request in memory while it waits.
+        let answer = TopicProduceResponse::default()
+            .with_name(text(topic.name.as_str()))
+            .with_topic_id(topic.topic_id);
+        reply.responses.push(answer);
+        partitions += 1 + topic.partition_data.len();
+        for (partition_place, data) in topic.partition_data.iter().enumerate() {
+            let place = (topic_place, partition_place);
+            reply.responses[topic_place]
+                .partition_responses
+                .push(PartitionProduceResponse::default().with_index(data.index));
+            let target = (|| {
+                let catalog = node.catalog.read();
+                let topic = topic_of(&catalog, &topic.name, topic.topic_id, to.version)?;
+                let (partition, policy) = catalog.replica_of(topic, data.index)?;
+                let acks = acks?;
+                if topic.is_internal() {
+                    return Err(Refusal::new(
+                        ErrorCode::InvalidTopicException,
+                        "Only the broker writes to this topic.",
+                    ));
+                }
+                Ok((partition.clone(), policy.clone(), acks))
+            })();
+            let records = data.records.clone().unwrap_or_default();
+            let fault = match target {
+                Err(refusal) => refusal.into(),
+                Ok((partition, policy, acks)) => match check_batch(node, &records, &policy, to.version).await
+                {
+                    Ok(batch) => {
+                        writes.push(Write { partition, request: number, place, acks, batch });
+                        continue;
+                    }
+                    Err(fault) => fault,
+                },
+            };
+            fail(&mut reply, place, fault.refusal);
+            let record_error = |(index, cause): (i32, String)| {
+                BatchIndexAndErrorMessage::default()
+                    .with_batch_index(index)
+                    .with_batch_index_error_message(Some(text(cause)))
+            };
+            entry(&mut reply, place).record_errors = fault.records.into_iter().map(record_error).collect();
+        }
+    }
+    let deadline = clock::deadline_after(request.timeout_ms);
+    let pending = Pending { deadline, to, reply: Reply::Produce(reply), waits: Vec::new(), partitions };
+    Ok((acks.unwrap_or(Acks::Leader), pending))
+}
+
+async fn check_batch(
+    node: &Node,
+    records: &Bytes,
+    policy: &Policy,
+    version: i16,
+) -> Result<OwnedBatch, BatchFault> {
+    let check = |limit: usize, scratch: &mut Vec<u8>| {
+        check_produced(
+            records,
+            &policy.batches,
+            clock::wall_ms(),
+            limit.min(policy.max_inflated_bytes),
+            scratch,
+        )
+    };
+    // One request can hold thousands of batches, and other connections must get their turn.
+    tokio::task::coop::consume_budget().await;
+    let batch = match SCRATCH.with_borrow_mut(|scratch| check(INLINE_INFLATED_BYTES, scratch)) {
+        Err(fault) if fault.hit_inflation_limit && policy.max_inflated_bytes > INLINE_INFLATED_BYTES => {
+            let _alone = node.inflating.acquire().await;
+            block_in_place(|| check(usize::MAX, &mut Vec::new()))
+        }
+        checked => checked,
+    }?;
+    let refuse = |code, message: &str| Err(Refusal::new(code, message).into());
+    if batch.header.is_transactional() {
+        refuse(ErrorCode::InvalidTxnState, "Tidelog does not serve transactions.")
+    } else if batch.header.codec == Codec::Zstd
+        && policy.batches.codec.is_none()
+        && version < FIRST_VERSION_WITH_ZSTD
+    {
+        refuse(ErrorCode::UnsupportedCompressionType, "zstd needs version 7 of Produce.")
+    } else {
+        Ok(batch)
+    }
+}
+
+/// The writes are all to one partition, with the same `acks`.
+fn append(writes: &[Write], replies: &mut [(Acks, Pending)]) {
+    let Write { partition, acks, .. } = &writes[0];
+    let batches: Vec<_> = writes.iter().map(|write| write.batch.clone()).collect();
+    let outcomes = partition.append(&batches, |replica| replica.check_writable(*acks == Acks::All));
+    for (write, outcome) in writes.iter().zip(outcomes) {
+        let Pending { reply: Reply::Produce(reply), waits, .. } = &mut replies[write.request].1 else {
+            continue;
+        };
+        match outcome {
+            Err(refusal) => fail(reply, write.place, refusal),
+            Ok((appended, epoch, log_start)) => {
+                let answer = entry(reply, write.place);
+                (answer.base_offset, answer.log_start_offset) = (appended.base.0, log_start.0);
+                if write.batch.header.has_log_append_time() {
+                    answer.log_append_time_ms = appended.max_timestamp;
+                }
+                // A retry waits too: its original may not be committed yet.
+                let written =
+                    || (write.place, Written { partition: partition.clone(), epoch, end: appended.end });
+                waits.extend((*acks == Acks::All).then(written));
+            }
+        }
+    }
+}
+
+fn entry(reply: &mut ProduceResponse, (topic, partition): Place) -> &mut PartitionProduceResponse {
+    &mut reply.responses[topic].partition_responses[partition]
+}
+
+pub(super) fn fail(reply: &mut ProduceResponse, place: Place, refusal: Refusal) {
+    let answer = entry(reply, place);
+    (answer.error_code, answer.error_message) = (refusal.code.code(), Some(text(refusal.message)));
+    (answer.base_offset, answer.log_append_time_ms) = (-1, -1);
+}
+
+/// Tells the client where to go instead, which saves it a Metadata request.
+pub(super) fn name_leaders(caller: &Caller<'_>, reply: &mut ProduceResponse, version: i16) {
+    let mut named = BTreeSet::new();
+    for TopicProduceResponse { name, topic_id, partition_responses, .. } in &mut reply.responses {
+        let misdirected = ErrorCode::NotLeaderOrFollower.code();
+        for answer in
+            partition_responses.iter_mut().filter(|answer| version >= 10 && answer.error_code == misdirected)
+        {
+            let catalog = caller.node.catalog.read();
+            let state =
+                topic_of(&catalog, name, *topic_id, version).ok().and_then(|it| it.partition(answer.index));
+            let Some((leader, epoch)) = state.and_then(|state| Some((state.leader?, state.epoch))) else {
+                continue;
+            };
+            (answer.current_leader.leader_id, answer.current_leader.leader_epoch) =
+                (broker(Some(leader)), epoch.0);
+            let found = &catalog.image.brokers()[&leader];
+            reply.node_endpoints.extend(
+                found.endpoint(caller.listener).filter(|_| named.insert(leader)).map(|endpoint| {
+                    NodeEndpoint::default()
+                        .with_node_id(broker(Some(leader)))
+                        .with_host(text(&endpoint.host))
+                        .with_port(endpoint.port.into())
+                        .with_rack(found.rack.as_ref().map(text))
+                }),
+            );
+        }
+    }
+}

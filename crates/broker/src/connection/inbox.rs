@@ -1,0 +1,166 @@
+//! A connection's incoming bytes. Memory follows the bytes that have arrived, never the size declared.
+
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+use kafka_protocol::messages::ApiKey;
+use tidelog_wire::frame::SIZE_BYTES;
+use tokio::io::{AsyncReadExt, Interest};
+use tokio::net::tcp::ReadHalf;
+use tokio::time::Instant;
+
+use super::Close;
+use super::budget::{Budget, Share};
+
+const FIRST_BYTES: usize = 2 << 10;
+/// A buffer of up to this size is outside the budget, so that small requests never wait.
+const FREE_BYTES: usize = 32 << 10;
+/// A busy connection's buffer grows to this, so that one read takes in many requests.
+const BUSY_BYTES: usize = 512 << 10;
+const GROWTH: usize = 4;
+/// How long a large buffer may go without a whole request before it is looked at.
+const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
+/// While memory is wanted, a sender that brings less than this in an interval has stalled.
+const MIN_BYTES_PER_REVIEW: usize = 64 << 10;
+
+pub struct Inbox<'a> {
+    buffer: BytesMut,
+    capacity: usize,
+    share: Share<'a>,
+    max_frame_bytes: usize,
+    /// The last read took all the room there was.
+    filled: bool,
+    /// This connection is not reading because it has no room.
+    starved: bool,
+    reviewed: Instant,
+    bytes_since_review: usize,
+}
+
+impl<'a> Inbox<'a> {
+    pub fn new(budget: &'a Budget, max_frame_bytes: usize) -> Self {
+        Self {
+            buffer: BytesMut::new(),
+            capacity: FIRST_BYTES,
+            share: budget.share(),
+            max_frame_bytes,
+            filled: false,
+            starved: false,
+            reviewed: Instant::now(),
+            bytes_since_review: 0,
+        }
+    }
+
+    /// With its size field.
+    fn declared_bytes(&self) -> Option<usize> {
+        Some(SIZE_BYTES + u32::from_be_bytes(*self.buffer.first_chunk()?) as usize)
+    }
+
+    pub fn take_frame(&mut self) -> Result<Option<Bytes>, Close> {
+        let Some(declared) = self.declared_bytes() else { return Ok(None) };
+        if declared - SIZE_BYTES > self.max_frame_bytes {
+            let (size, limit) = (declared - SIZE_BYTES, self.max_frame_bytes);
+            return Err(Close::Refused(match self.buffer[..2] {
+                [0x16, 0x03] => "the client speaks TLS, and this listener does not".into(),
+                _ => {
+                    format!("it declared a request of {size} bytes, and socket.request.max.bytes is {limit}")
+                }
+            }));
+        }
+        if self.buffer.len() < declared {
+            return Ok(None);
+        }
+        self.buffer.advance(SIZE_BYTES);
+        Ok(Some(self.buffer.split_to(declared - SIZE_BYTES).freeze()))
+    }
+
+    /// The next frame, if all of it is here and it is a Produce request. It may still prove malformed.
+    pub fn take_produce(&mut self) -> Option<Bytes> {
+        let is_produce = self.buffer.get(SIZE_BYTES..)?.starts_with(&(ApiKey::Produce as i16).to_be_bytes());
+        is_produce.then(|| self.take_frame().ok()?)?
+    }
+
+    /// Reads once. It is called when no whole frame is left, and may be cancelled.
+    pub async fn fill(&mut self, socket: &mut ReadHalf<'_>) -> Result<(), Close> {
+        self.make_room().await;
+        self.read(socket).await
+    }
+
+    async fn read(&mut self, socket: &mut ReadHalf<'_>) -> Result<(), Close> {
+        let count = socket.read_buf(&mut self.buffer).await?;
+        self.filled = self.buffer.len() == self.buffer.capacity();
+        self.bytes_since_review += count;
+        if count == 0 { Err(Close::Gone) } else { Ok(()) }
+    }
+
+    async fn make_room(&mut self) {
+        let (held, needed) = (self.buffer.len(), self.declared_bytes().unwrap_or(SIZE_BYTES));
+        if held == 0 && (self.share.is_overdrawn() || self.capacity > FREE_BYTES && self.share.is_wanted()) {
+            self.shrink();
+        }
+        let mut capacity = self.capacity;
+        if held >= capacity {
+            capacity = (capacity * GROWTH).min(needed.next_multiple_of(FREE_BYTES));
+            self.starved = true;
+            self.share.grow_to(capacity.saturating_sub(FREE_BYTES)).await;
+            (self.starved, self.reviewed, self.bytes_since_review) = (false, Instant::now(), 0);
+        } else if self.filled
+            && capacity < BUSY_BYTES
+            && self.share.try_grow_to((capacity * 2).saturating_sub(FREE_BYTES))
+        {
+            capacity *= 2;
+        }
+        let fits =
+            self.buffer.try_reclaim(capacity - held) || self.buffer.capacity() >= needed.max(capacity / 2);
+        if capacity != self.capacity || !fits {
+            let mut larger = BytesMut::with_capacity(capacity);
+            larger.extend_from_slice(&self.buffer);
+            (self.buffer, self.capacity) = (larger, capacity);
+        }
+        self.filled = false;
+    }
+
+    fn shrink(&mut self) {
+        (self.buffer, self.capacity, self.filled) = (BytesMut::new(), FIRST_BYTES, false);
+        self.share.release();
+    }
+
+    pub fn next_review(&self) -> Option<Instant> {
+        (self.capacity > FREE_BYTES).then(|| self.reviewed + REVIEW_INTERVAL)
+    }
+
+    /// Gives an idle buffer back, and gives up on a sender that stalls while others wait for memory.
+    pub fn review(&mut self) -> Result<(), Close> {
+        if self.next_review().is_none_or(|due| due > Instant::now()) {
+            return Ok(());
+        }
+        self.reviewed = Instant::now();
+        match std::mem::take(&mut self.bytes_since_review) {
+            MIN_BYTES_PER_REVIEW.. => {}
+            _ if self.buffer.is_empty() => self.shrink(),
+            _ if self.share.is_wanted() && !self.starved => {
+                return Err(Close::Refused(
+                    "it stalled in the middle of a request while memory was short".into(),
+                ));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Returns when the client has closed its side. What it sends meanwhile is kept, as far as there is room.
+    pub async fn hang_up(&mut self, socket: &mut ReadHalf<'_>) {
+        // A parked request must not keep a large buffer from those who need one.
+        if self.buffer.is_empty() && self.capacity > FREE_BYTES && self.share.is_wanted() {
+            self.shrink();
+        }
+        while self.buffer.len() < FREE_BYTES {
+            self.buffer.reserve(SIZE_BYTES);
+            if self.read(socket).await.is_err() {
+                return;
+            }
+        }
+        while socket.ready(Interest::READABLE).await.is_ok_and(|ready| !ready.is_read_closed()) {
+            tokio::time::sleep(REVIEW_INTERVAL).await;
+        }
+    }
+}

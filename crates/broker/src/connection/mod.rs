@@ -1,0 +1,206 @@
+//! A client's connection: one task that reads requests, handles them and writes the replies in order.
+//!
+//! Consecutive Produce requests, or consecutive OffsetCommits, wait for their commits side by side. Any
+//! other request waits for the replies before it, so that a client reads its own writes.
+
+mod budget;
+mod inbox;
+mod outbox;
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use kafka_protocol::messages::ApiKey;
+use tidelog_wire::frame::{BadFrame, Request, Unencodable};
+use tokio::net::tcp::ReadHalf;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, Sleep, sleep, timeout};
+
+pub use budget::Budget;
+use inbox::Inbox;
+pub use outbox::Outbox;
+
+use crate::api::{self, Caller, Pending};
+use crate::node::Node;
+
+/// With this many replies owed, or replies to this many partitions, the socket is not read.
+const MAX_PENDING_WEIGHT: usize = 4096;
+/// A client may close its sending side and still wait for its answers.
+const GRACE_AFTER_HANG_UP: Duration = Duration::from_secs(1);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+
+/// Why a connection ends.
+#[derive(Debug, thiserror::Error)]
+pub enum Close {
+    #[error("the client is gone or idle")]
+    Gone,
+    #[error(transparent)]
+    BadFrame(#[from] BadFrame),
+    #[error(transparent)]
+    Unencodable(#[from] Unencodable),
+    #[error(transparent)]
+    Storage(#[from] tidelog_storage::Error),
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<std::io::Error> for Close {
+    fn from(_: std::io::Error) -> Self {
+        Self::Gone
+    }
+}
+
+/// Dropping this future ends the connections too.
+pub async fn accept(node: Arc<Node>, socket: TcpListener, listener: Arc<str>) {
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            accepted = socket.accept() => match accepted {
+                Ok((stream, peer)) => drop(connections.spawn(serve(node.clone(), stream, peer, listener.clone()))),
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    sleep(ACCEPT_RETRY_DELAY).await;
+                }
+            },
+            Some(_) = connections.join_next() => {}
+        }
+    }
+}
+
+async fn serve(node: Arc<Node>, mut stream: TcpStream, peer: SocketAddr, listener: Arc<str>) {
+    let _ = stream.set_nodelay(true);
+    let (reading, writing) = stream.split();
+    let mut connection = Connection {
+        caller: Caller {
+            node: &node,
+            listener: &listener,
+            host: peer.ip(),
+            watcher: Arc::new(Notify::new()),
+        },
+        reading,
+        stream: writing.as_ref(),
+        inbox: Inbox::new(&node.budget, node.config.max_request_bytes),
+        outbox: Outbox::default(),
+        pending: VecDeque::new(),
+        pending_weight: 0,
+    };
+    let Err(close) = connection.run(pin!(sleep(node.config.max_idle))).await;
+    if !matches!(close, Close::Gone) {
+        tracing::warn!("closing the connection from {peer}: {}", close.to_string().escape_debug());
+    }
+    // The requests before the end still get their replies.
+    let _ = timeout(GRACE_AFTER_HANG_UP, Box::pin(connection.settle())).await;
+}
+
+struct Connection<'a> {
+    caller: Caller<'a>,
+    reading: ReadHalf<'a>,
+    stream: &'a TcpStream,
+    inbox: Inbox<'a>,
+    outbox: Outbox,
+    pending: VecDeque<Pending>,
+    pending_weight: usize,
+}
+
+impl Connection<'_> {
+    async fn run(&mut self, mut timer: Pin<&mut Sleep>) -> Result<std::convert::Infallible, Close> {
+        let max_idle = self.caller.node.config.max_idle;
+        let mut last_active = Instant::now();
+        loop {
+            while self.pending_weight < MAX_PENDING_WEIGHT && self.handle_next().await? {
+                self.finish_pending()?;
+                if self.outbox.is_full() {
+                    self.outbox.flush(self.stream, max_idle).await?;
+                }
+            }
+            let was_held_up = self.pending_weight >= MAX_PENDING_WEIGHT;
+            self.finish_pending()?;
+            self.outbox.flush(self.stream, max_idle).await?;
+            let may_read = self.pending_weight < MAX_PENDING_WEIGHT;
+            if was_held_up && may_read {
+                continue;
+            }
+
+            // The timer is moved only to an earlier time, so most requests do not touch it.
+            let due = self.pending.front().map_or(last_active + max_idle, |first| first.deadline);
+            let due = self.inbox.next_review().map_or(due, |review| review.min(due));
+            if due < timer.deadline() || timer.is_elapsed() {
+                timer.as_mut().reset(due);
+            }
+            tokio::select! {
+                biased;
+                () = self.caller.watcher.notified(), if !self.pending.is_empty() => last_active = Instant::now(),
+                () = &mut timer => {
+                    self.inbox.review()?;
+                    self.outbox.shrink();
+                    if self.pending.is_empty() && last_active.elapsed() >= max_idle {
+                        return Err(Close::Gone);
+                    }
+                }
+                read = self.inbox.fill(&mut self.reading), if may_read => last_active = read.map(|()| Instant::now())?,
+            }
+        }
+    }
+
+    /// Says whether a whole request had arrived.
+    async fn handle_next(&mut self) -> Result<bool, Close> {
+        let Some(frame) = self.inbox.take_frame()? else { return Ok(false) };
+        let request = Request::parse(frame);
+        let key = request.as_ref().ok().map(|request| request.key);
+        if self.pending.back().is_some_and(|last| Some(last.key()) != key) {
+            Box::pin(self.settle()).await?;
+        }
+        let owed_before = self.pending.len();
+        match request {
+            Ok(request) if request.key == ApiKey::Produce => {
+                let more = std::iter::from_fn(|| self.inbox.take_produce()).map(Request::parse);
+                let run = std::iter::once(Ok(request)).chain(more).collect();
+                api::produce::handle(&self.caller, run, &mut self.pending).await?;
+            }
+            Ok(request) if request.key == ApiKey::OffsetCommit => {
+                self.pending.push_back(api::offset_commit::handle(&self.caller, &request).await?);
+            }
+            Ok(request) => self.answer(request).await?,
+            Err(fault) => api::api_versions::answer_unknown(fault, &mut self.outbox.bytes)?,
+        }
+        self.pending_weight += self.pending.range(owed_before..).map(Pending::weight).sum::<usize>();
+        Ok(true)
+    }
+
+    /// Runs a request that may wait for long, but not for longer than its client stays.
+    async fn answer(&mut self, request: Request) -> Result<(), Close> {
+        let (stream, max_idle) = (self.stream, self.caller.node.config.max_idle);
+        self.outbox.flush(stream, max_idle).await?;
+        let mut answering = Box::pin(api::answer(&self.caller, request, &mut self.outbox));
+        tokio::select! {
+            biased;
+            answered = &mut answering => return answered,
+            () = self.inbox.hang_up(&mut self.reading) => {}
+        }
+        timeout(GRACE_AFTER_HANG_UP, answering).await.unwrap_or(Err(Close::Gone))
+    }
+
+    /// Encodes the replies at the front that are no longer waiting for anything.
+    fn finish_pending(&mut self) -> Result<(), Close> {
+        while let Some(done) = self.pending.pop_front_if(|first| first.is_settled(&self.caller)) {
+            self.pending_weight = self.pending_weight.saturating_sub(done.weight());
+            done.encode(&self.caller, &mut self.outbox.bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Sends every reply that is owed.
+    async fn settle(&mut self) -> Result<(), Close> {
+        loop {
+            self.finish_pending()?;
+            self.outbox.flush(self.stream, self.caller.node.config.max_idle).await?;
+            let Some(first) = self.pending.front() else { return Ok(()) };
+            let _ = tokio::time::timeout_at(first.deadline, self.caller.watcher.notified()).await;
+        }
+    }
+}

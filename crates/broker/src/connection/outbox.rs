@@ -1,0 +1,92 @@
+//! A connection's outgoing bytes, with holes that the kernel fills straight from segment files.
+
+use std::io;
+use std::time::Duration;
+
+use rustix::net::SendFlags;
+use tidelog_storage::Slice;
+use tokio::io::Interest;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::Close;
+
+/// Replies are sent when this much has gathered, and a larger buffer is not kept for an idle client.
+const GATHER_BYTES: usize = 64 << 10;
+
+#[derive(Debug, Default)]
+pub struct Outbox {
+    pub bytes: Vec<u8>,
+    /// Each slice goes before the byte at its position. In order.
+    pub holes: Vec<(usize, Slice)>,
+}
+
+impl Outbox {
+    pub(super) fn is_full(&self) -> bool {
+        self.bytes.len() >= GATHER_BYTES
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.bytes.shrink_to(0);
+    }
+
+    /// A client that takes nothing for `patience` is gone. After an error the outbox is empty.
+    pub(super) async fn flush(&mut self, stream: &TcpStream, patience: Duration) -> Result<(), Close> {
+        if self.bytes.is_empty() {
+            return Ok(());
+        }
+        let mut bytes = std::mem::take(&mut self.bytes);
+        let mut sent = 0;
+        for (position, slice) in std::mem::take(&mut self.holes) {
+            send(stream, &bytes[sent..position], SendFlags::MORE, patience).await?;
+            send_slice(stream, slice, patience).await?;
+            sent = position;
+        }
+        send(stream, &bytes[sent..], SendFlags::empty(), patience).await?;
+        bytes.clear();
+        bytes.shrink_to(GATHER_BYTES);
+        self.bytes = bytes;
+        Ok(())
+    }
+}
+
+async fn write(
+    stream: &TcpStream,
+    patience: Duration,
+    mut call: impl FnMut() -> rustix::io::Result<usize>,
+) -> Result<usize, Close> {
+    loop {
+        match stream.try_io(Interest::WRITABLE, || Ok(call()?)) {
+            Ok(0) => return Err(Close::Gone),
+            Ok(count) => return Ok(count),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                timeout(patience, stream.writable()).await.or(Err(Close::Gone))??;
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+async fn send(
+    stream: &TcpStream,
+    mut bytes: &[u8],
+    flags: SendFlags,
+    patience: Duration,
+) -> Result<(), Close> {
+    while !bytes.is_empty() {
+        let count =
+            write(stream, patience, || rustix::net::send(stream, bytes, flags | SendFlags::NOSIGNAL)).await?;
+        bytes = &bytes[count..];
+    }
+    Ok(())
+}
+
+async fn send_slice(stream: &TcpStream, slice: Slice, patience: Duration) -> Result<(), Close> {
+    let file = slice.file.os_handle()?.expect("the broker's files are the operating system's");
+    let mut position = slice.range.start;
+    while position < slice.range.end {
+        let left = (slice.range.end - position) as usize;
+        write(stream, patience, || rustix::fs::sendfile(stream, &*file, Some(&mut position), left)).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,34 @@
+use std::fmt::Display;
+
+/// Why a broker cannot start or go on, and what its operator can do about that.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct Error {
+    pub cause: String,
+    pub help: String,
+}
+
+impl Error {
+    pub(crate) fn new(cause: impl Display, help: impl Display) -> Self {
+        Self { cause: cause.to_string(), help: help.to_string() }
+    }
+}
+
+impl From<tidelog_storage::Error> for Error {
+    fn from(error: tidelog_storage::Error) -> Self {
+        let help = match error {
+            tidelog_storage::Error::Damaged(_) => {
+                "restore the data directory from a backup, or move that file away to give up the records in it"
+            }
+            _ => "check the disk's space, permissions and health, then start the broker again",
+        };
+        Self::new(error, help)
+    }
+}
+
+impl From<tidelog_quorum::Error> for Error {
+    fn from(error: tidelog_quorum::Error) -> Self {
+        let help = "check the disk's space and health, or restore the data directory from a backup";
+        Self::new(format!("the metadata log failed: {error}"), help)
+    }
+}

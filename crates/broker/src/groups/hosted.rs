@@ -1,0 +1,151 @@
+//! A loaded shard, and the requests that are parked in it.
+
+use std::collections::HashMap;
+
+use tidelog_cluster::OFFSETS_TOPIC;
+use tidelog_coordinator::{Effects, JoinRequest, Joined, Limits, Now, Shard, SyncRequest, Synced, Ticket};
+use tidelog_wire::ErrorCode;
+use tokio::sync::oneshot;
+
+use super::{Provisional, offsets_log};
+use crate::clock;
+use crate::node::Node;
+use crate::partition::Written;
+
+type JoinAnswer = Result<Joined, (ErrorCode, String)>;
+type SyncAnswer = Result<Synced, ErrorCode>;
+
+/// Dropping it ends the parked requests, whose clients then look for the coordinator again.
+#[derive(Debug)]
+pub(super) struct Hosted {
+    shard: Shard,
+    /// All that the shard reflects.
+    written: Written,
+    desk: Desk,
+}
+
+#[derive(Debug, Default)]
+struct Desk {
+    last_ticket: u64,
+    joins: HashMap<Ticket, oneshot::Sender<Provisional<JoinAnswer>>>,
+    syncs: HashMap<Ticket, oneshot::Sender<Provisional<SyncAnswer>>>,
+    deletions_seen: Option<u64>,
+    next_expiry_ms: Option<u64>,
+    /// When the slot's timer will next look.
+    timer_ms: Option<u64>,
+}
+
+/// One step's access to a shard.
+pub struct Turn<'a> {
+    pub shard: &'a mut Shard,
+    pub now: Now,
+    pub effects: &'a mut Effects,
+    written: &'a Written,
+    desk: &'a mut Desk,
+}
+
+impl Hosted {
+    pub fn load(node: &Node, index: i32) -> Result<Self, ErrorCode> {
+        let partition = node.catalog.read().partition_named(OFFSETS_TOPIC, index)?;
+        let (epoch, end) = partition
+            .look(|replica| replica.check_writable(false).map(|()| (replica.epoch(), replica.log().end())))?;
+        let settings = node.config.layers();
+        let mut shard = Shard::new(Limits {
+            min_session_timeout_ms: settings.number("group.min.session.timeout.ms"),
+            max_session_timeout_ms: settings.number("group.max.session.timeout.ms"),
+            initial_rebalance_delay_ms: settings.number("group.initial.rebalance.delay.ms"),
+            max_members: settings.number("group.max.size"),
+            offsets_retention_ms: settings.number::<i64>("offsets.retention.minutes") * 60_000,
+        });
+        let written = Written { partition, epoch, end };
+        offsets_log::load(&written, &mut shard)?;
+        Ok(Self { shard, written, desk: Desk::default() })
+    }
+
+    /// Whether this node has led the partition without a break since the load.
+    pub fn is_current(&self) -> bool {
+        self.written.partition.look(|replica| replica.check_leader(self.written.epoch).map(drop)).is_ok()
+    }
+
+    /// After an error the shard is ahead of its log, and must be dropped.
+    pub fn run<T>(&mut self, step: impl FnOnce(&mut Turn<'_>) -> T) -> Result<Provisional<T>, ErrorCode> {
+        let (Self { shard, written, desk }, mut effects) = (self, Effects::default());
+        let now = clock::now();
+        let answer = step(&mut Turn { shard, now, effects: &mut effects, written, desk });
+        offsets_log::append(written, &effects.records, now.wall_ms)?;
+        deliver(&mut desk.joins, effects.joins, written);
+        deliver(&mut desk.syncs, effects.syncs, written);
+        Ok(Provisional { answer, written: written.clone() })
+    }
+
+    /// Says so once.
+    pub fn is_due_sooner(&mut self) -> bool {
+        let due_ms = self.shard.next_deadline_ms().unwrap_or(u64::MAX);
+        let sooner = self.desk.timer_ms.is_none_or(|timer_ms| due_ms < timer_ms);
+        if sooner {
+            self.desk.timer_ms = Some(due_ms);
+        }
+        sooner
+    }
+}
+
+fn deliver<T>(
+    parked: &mut HashMap<Ticket, oneshot::Sender<Provisional<T>>>,
+    answers: Vec<(Ticket, T)>,
+    written: &Written,
+) {
+    for (ticket, answer) in answers {
+        let waiter = parked.remove(&ticket).expect("a ticket is answered once");
+        let _ = waiter.send(Provisional { answer, written: written.clone() });
+    }
+}
+
+impl Turn<'_> {
+    /// Refuses early what could not be committed, so that it is not stored in vain.
+    pub fn check_writable(&self) -> Result<(), ErrorCode> {
+        self.written.partition.look(|replica| replica.check_writable(true)).map_err(super::coordinator_error)
+    }
+
+    fn ticket(&mut self) -> Ticket {
+        self.desk.last_ticket += 1;
+        Ticket(self.desk.last_ticket)
+    }
+
+    pub fn join(&mut self, group: &str, request: JoinRequest) -> oneshot::Receiver<Provisional<JoinAnswer>> {
+        let (ticket, (sender, answer)) = (self.ticket(), oneshot::channel());
+        self.desk.joins.insert(ticket, sender);
+        self.shard.join(self.now, ticket, group, request, self.effects);
+        answer
+    }
+
+    pub fn sync(
+        &mut self,
+        group: &str,
+        request: SyncRequest<'_>,
+    ) -> oneshot::Receiver<Provisional<SyncAnswer>> {
+        let (ticket, (sender, answer)) = (self.ticket(), oneshot::channel());
+        self.desk.syncs.insert(ticket, sender);
+        self.shard.sync(self.now, ticket, group, request, self.effects);
+        answer
+    }
+
+    /// Does what time and the metadata have made due, and gives when to come again.
+    pub(super) fn keep_house(&mut self, node: &Node) -> u64 {
+        let Self { shard, now, effects, desk, .. } = self;
+        shard.tick(*now, effects);
+
+        let catalog = node.catalog.read();
+        if desk.deletions_seen.replace(catalog.deletions) != Some(catalog.deletions) {
+            shard.forget_topics(*now, effects, |topic, committed| {
+                !catalog.topic_named(topic).is_ok_and(|topic| committed.is_for(topic.id))
+            });
+        }
+        let interval_ms = node.config.duration("offsets.retention.check.interval.ms").as_millis() as u64;
+        let next_expiry_ms = desk.next_expiry_ms.get_or_insert(now.steady_ms + interval_ms);
+        if now.steady_ms >= *next_expiry_ms {
+            *next_expiry_ms = now.steady_ms + interval_ms;
+            shard.expire(*now, effects);
+        }
+        *desk.timer_ms.insert(shard.next_deadline_ms().unwrap_or(u64::MAX).min(*next_expiry_ms))
+    }
+}

@@ -1,0 +1,127 @@
+//! Drives the coordinator: one shard for each partition of `__consumer_offsets` that this node leads.
+
+mod hosted;
+mod offsets_log;
+
+use std::sync::{Arc, OnceLock};
+
+use tidelog_cluster::OFFSETS_TOPIC;
+use tidelog_coordinator::shard_of;
+use tidelog_wire::ErrorCode;
+use tokio::sync::{Mutex, Notify};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use hosted::Hosted;
+pub use hosted::Turn;
+
+use crate::clock;
+use crate::node::Node;
+use crate::partition::Written;
+
+#[derive(Debug, Default)]
+pub struct Groups(OnceLock<Vec<Slot>>);
+
+#[derive(Debug, Default)]
+struct Slot {
+    /// Nothing awaits while holding this, so a cancelled request cannot leave a shard ahead of its log.
+    hosted: Mutex<Option<Hosted>>,
+    /// Tells the slot's timer that a deadline has come closer.
+    sooner: Notify,
+}
+
+/// What a shard answered. It holds only once `written` is committed.
+#[derive(Debug)]
+pub struct Provisional<T> {
+    pub answer: T,
+    pub written: Written,
+}
+
+/// What a group's client is told of trouble with the partition behind it.
+pub fn coordinator_error(code: ErrorCode) -> ErrorCode {
+    match code {
+        ErrorCode::NotLeaderOrFollower | ErrorCode::UnknownTopicOrPartition => ErrorCode::NotCoordinator,
+        ErrorCode::RecordListTooLarge => ErrorCode::UnknownServerError,
+        _ => ErrorCode::CoordinatorNotAvailable,
+    }
+}
+
+impl<T> Provisional<T> {
+    pub async fn confirmed(self, node: &Node) -> Result<T, ErrorCode> {
+        let deadline = Instant::now() + node.config.commit_timeout;
+        self.written.committed(deadline).await.map_err(coordinator_error)?;
+        Ok(self.answer)
+    }
+}
+
+/// Empty until the topic exists. Its partitions never change in number.
+fn slots(node: &Node) -> &[Slot] {
+    if let Some(slots) = node.groups.0.get() {
+        return slots;
+    }
+    let Ok(count) = node.catalog.read().topic_named(OFFSETS_TOPIC).map(|topic| topic.partitions.len()) else {
+        return &[];
+    };
+    node.groups.0.get_or_init(|| std::iter::repeat_with(Slot::default).take(count).collect())
+}
+
+pub fn shard_count(node: &Node) -> usize {
+    slots(node).len()
+}
+
+/// Runs one step on a shard, which is loaded first if need be, and appends the step's records.
+pub async fn on_shard<T>(
+    node: &Node,
+    index: usize,
+    step: impl FnOnce(&mut Turn<'_>) -> T,
+) -> Result<Provisional<T>, ErrorCode> {
+    let slot = &slots(node)[index];
+    let mut place = slot.hosted.lock().await;
+    let mut hosted = match place.take().filter(Hosted::is_current) {
+        Some(hosted) => hosted,
+        None => Hosted::load(node, index as i32).map_err(coordinator_error)?,
+    };
+    let provisional = hosted.run(step).map_err(coordinator_error)?;
+    if hosted.is_due_sooner() {
+        slot.sooner.notify_one();
+    }
+    *place = Some(hosted);
+    Ok(provisional)
+}
+
+pub async fn on_group<T>(
+    node: &Node,
+    group: &str,
+    step: impl FnOnce(&mut Turn<'_>) -> T,
+) -> Result<Provisional<T>, ErrorCode> {
+    match shard_count(node) {
+        0 => Err(ErrorCode::NotCoordinator),
+        count => on_shard(node, shard_of(group, count), step).await,
+    }
+}
+
+/// Runs a step and waits until its answer holds.
+pub async fn ask<T>(node: &Node, group: &str, step: impl FnOnce(&mut Turn<'_>) -> T) -> Result<T, ErrorCode> {
+    on_group(node, group, step).await?.confirmed(node).await
+}
+
+/// Loads and drops shards as leadership changes, and runs their timers.
+pub async fn keep_time(node: Arc<Node>) {
+    let _ =
+        node.catalog.changes().wait_for(|()| node.catalog.read().topic_named(OFFSETS_TOPIC).is_ok()).await;
+    let timers: JoinSet<_> =
+        (0..shard_count(&node)).map(|index| keep_shard_time(node.clone(), index)).collect();
+    timers.join_all().await;
+}
+
+async fn keep_shard_time(node: Arc<Node>, index: usize) {
+    let mut changes = node.catalog.changes();
+    loop {
+        let due_ms = on_shard(&node, index, |turn| turn.keep_house(&node)).await.ok().map(|step| step.answer);
+        tokio::select! {
+            () = sleep_until(clock::instant_of(due_ms.unwrap_or_default())), if due_ms.is_some() => {}
+            () = slots(&node)[index].sooner.notified() => {}
+            _ = changes.changed() => {}
+        }
+    }
+}

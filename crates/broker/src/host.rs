@@ -1,0 +1,77 @@
+//! What every partition of a node shares: the store, and the queues that take replicas' effects.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+
+use tidelog_replica::Effect;
+use tidelog_storage::Store;
+use tokio::sync::watch;
+
+use crate::Error;
+use crate::partition::Partition;
+use crate::upkeep::{Chore, SyncQueue};
+
+/// A start after a crash reads what was written since the last checkpoint, so this bounds its time.
+const MAX_UNSAVED_BYTES: u64 = 512 << 20;
+
+/// Stops the node for a cause that it cannot work around. The first cause is the one reported.
+#[derive(Clone, Debug, Default)]
+pub struct Halt(watch::Sender<Option<Error>>);
+
+impl Halt {
+    pub fn pull(&self, cause: impl Into<Error>) {
+        self.0.send_modify(|first| *first = first.take().or(Some(cause.into())));
+    }
+
+    pub async fn pulled(&self) -> Error {
+        let mut cause = self.0.subscribe();
+        let pulled = cause.wait_for(Option::is_some).await;
+        pulled.ok().and_then(|cause| cause.clone()).expect("the sender is held here")
+    }
+}
+
+#[derive(Debug)]
+pub struct Host {
+    pub store: Store,
+    pub syncs: SyncQueue,
+    pub halt: Halt,
+    chores: mpsc::Sender<Chore>,
+    unsaved_bytes: AtomicU64,
+}
+
+impl Host {
+    pub fn new(store: Store, halt: Halt, chores: mpsc::Sender<Chore>) -> Self {
+        Self { store, syncs: SyncQueue::default(), halt, chores, unsaved_bytes: AtomicU64::new(0) }
+    }
+
+    pub fn carry_out(&self, partition: Arc<Partition>, effect: Effect) {
+        match effect {
+            Effect::Sync(durability) => self.syncs.push(partition, durability),
+            other => unreachable!("{other:?} needs a second broker"),
+        }
+    }
+
+    pub fn request(&self, chore: Chore) {
+        // Fails only while the node is stopping.
+        let _ = self.chores.send(chore);
+    }
+
+    pub fn note_written(&self, bytes: usize) {
+        let before = self.unsaved_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
+        if before < MAX_UNSAVED_BYTES && before + bytes as u64 >= MAX_UNSAVED_BYTES {
+            self.request(Chore::Checkpoint);
+        }
+    }
+
+    pub fn note_checkpoint(&self) {
+        self.unsaved_bytes.store(0, Ordering::Relaxed);
+    }
+
+    /// Halts the node if a sync failed. Anything else can be tried again, and is only logged.
+    pub fn report(&self, error: tidelog_storage::Error) {
+        match error {
+            tidelog_storage::Error::SyncFailed { .. } => self.halt.pull(error),
+            _ => tracing::error!("{error}"),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! The running broker: sockets, threads, the clock, and one handler for each request.
+//!
+//! Rules belong in the crates below. This one feeds them requests and time, and carries out their effects.
+//! It needs tokio's multi-threaded runtime, so that a task which must wait for the device can hand its
+//! thread's other tasks over first.
+
+mod api;
+mod catalog;
+mod clock;
+mod config;
+mod connection;
+mod control;
+mod data_dir;
+mod error;
+mod groups;
+mod host;
+mod http;
+mod lifecycle;
+mod listeners;
+mod node;
+mod partition;
+mod upkeep;
+
+pub use config::Config;
+pub use error::Error;
+pub use lifecycle::Broker;

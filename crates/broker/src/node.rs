@@ -1,0 +1,45 @@
+//! What the handlers of all connections share.
+
+use std::ops::Range;
+
+use tidelog_wire::{BrokerId, ProducerId};
+use tokio::sync::{Mutex, Semaphore};
+
+use crate::Config;
+use crate::api::fetch::Sessions;
+use crate::catalog::SharedCatalog;
+use crate::connection::Budget;
+use crate::control::Control;
+use crate::groups::Groups;
+
+#[derive(Debug)]
+pub struct Node {
+    pub id: BrokerId,
+    pub config: Config,
+    pub catalog: SharedCatalog,
+    pub control: Control,
+    pub groups: Groups,
+    pub sessions: Sessions,
+    pub budget: Budget,
+    /// Held by work that may inflate a huge batch, so that the memory for that is needed only once.
+    pub inflating: Semaphore,
+    /// Reserved for this run and not yet handed out.
+    pub producer_ids: Mutex<Range<ProducerId>>,
+}
+
+impl Node {
+    pub fn new(id: BrokerId, config: Config, catalog: SharedCatalog, control: Control) -> Self {
+        let settings = config.layers();
+        Self {
+            id,
+            catalog,
+            control,
+            groups: Groups::default(),
+            sessions: Sessions::new(settings.number("max.incremental.fetch.session.cache.slots")),
+            budget: Budget::new(settings.optional("queued.max.request.bytes").unwrap_or(usize::MAX)),
+            inflating: Semaphore::new(1),
+            producer_ids: Mutex::default(),
+            config,
+        }
+    }
+}

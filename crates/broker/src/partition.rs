@@ -1,0 +1,191 @@
+//! A replica behind its lock, and the tasks that wait on it.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tidelog_replica::{Effect, Replica};
+use tidelog_storage::{Appended, Error, Log, SharedLog};
+use tidelog_wire::batch::OwnedBatch;
+use tidelog_wire::{ErrorCode, LeaderEpoch, Offset, PartitionId, Refusal};
+use tokio::sync::Notify;
+use tokio::task::block_in_place;
+use tokio::time::{Instant, timeout_at};
+
+use crate::clock;
+use crate::host::Host;
+
+/// Clients retry a failing partition many times a second.
+const COMPLAINT_INTERVAL_MS: u64 = 10_000;
+
+#[derive(Debug)]
+pub struct Partition {
+    pub id: PartitionId,
+    pub topic: Arc<str>,
+    own: Weak<Self>,
+    host: Arc<Host>,
+    state: Mutex<State>,
+    next_complaint_ms: AtomicU64,
+}
+
+#[derive(Debug)]
+struct State {
+    /// `None` once it is closed.
+    replica: Option<Replica>,
+    watchers: Vec<Weak<Notify>>,
+}
+
+/// Records that are in a leader's log, and may or may not be committed.
+#[derive(Clone, Debug)]
+pub struct Written {
+    pub partition: Arc<Partition>,
+    pub epoch: LeaderEpoch,
+    pub end: Offset,
+}
+
+/// One batch's place, with the epoch that gave it and the log's start at that time.
+pub type Placed = Result<(Appended, LeaderEpoch, Offset), Refusal>;
+
+impl Partition {
+    pub fn new(id: PartitionId, topic: Arc<str>, host: Arc<Host>, replica: Replica) -> Arc<Self> {
+        let state = Mutex::new(State { replica: Some(replica), watchers: Vec::new() });
+        Arc::new_cyclic(|own| Self { id, topic, own: own.clone(), host, state, next_complaint_ms: 0.into() })
+    }
+
+    /// Changes the replica under its lock, and then carries out its effects.
+    pub fn change<T>(&self, action: impl FnOnce(&mut Replica) -> T) -> Result<T, ErrorCode> {
+        let mut state = self.state.lock();
+        let replica = state.replica.as_mut().ok_or(ErrorCode::NotLeaderOrFollower)?;
+        let result = action(replica);
+        let effects = replica.take_effects();
+        let woken =
+            if effects.contains(&Effect::Changed) { std::mem::take(&mut state.watchers) } else { Vec::new() };
+        drop(state);
+
+        wake(woken);
+        for effect in effects.into_iter().filter(|effect| *effect != Effect::Changed) {
+            self.host.carry_out(self.own.upgrade().expect("the caller holds it"), effect);
+        }
+        Ok(result)
+    }
+
+    pub fn look<T>(&self, look: impl FnOnce(&Replica) -> Result<T, ErrorCode>) -> Result<T, ErrorCode> {
+        look(self.state.lock().replica.as_ref().ok_or(ErrorCode::NotLeaderOrFollower)?)
+    }
+
+    /// Looks, and if that says so, has `watcher` notified of the replica's next change.
+    pub fn look_and_watch<T>(
+        &self,
+        watcher: &Arc<Notify>,
+        look: impl FnOnce(&Replica) -> Result<(T, bool), ErrorCode>,
+    ) -> Result<T, ErrorCode> {
+        let mut state = self.state.lock();
+        let (seen, watch) = look(state.replica.as_ref().ok_or(ErrorCode::NotLeaderOrFollower)?)?;
+        let watchers = &mut state.watchers;
+        if watch && !watchers.iter().any(|known| known.as_ptr() == Arc::as_ptr(watcher)) {
+            watchers.retain(|known| known.strong_count() > 0);
+            watchers.push(Arc::downgrade(watcher));
+        }
+        Ok(seen)
+    }
+
+    /// Waits until `look` has an answer.
+    pub async fn wait_for(
+        &self,
+        deadline: Instant,
+        look: impl Fn(&Replica) -> Option<Result<(), ErrorCode>>,
+    ) -> Result<(), ErrorCode> {
+        let watcher = Arc::new(Notify::new());
+        loop {
+            let answer = self.look_and_watch(&watcher, |replica| Ok(with_openness(look(replica))))?;
+            match answer {
+                Some(answer) => return answer,
+                None => timeout_at(deadline, watcher.notified()).await.or(Err(ErrorCode::RequestTimedOut))?,
+            }
+        }
+    }
+
+    pub fn close(&self) -> Option<Replica> {
+        let mut state = self.state.lock();
+        wake(std::mem::take(&mut state.watchers));
+        state.replica.take()
+    }
+
+    /// Appends as the leader, for as long as `admit` allows, and gives each batch's outcome.
+    pub fn append(
+        &self,
+        batches: &[OwnedBatch],
+        admit: impl Fn(&Replica) -> Result<(), ErrorCode>,
+    ) -> Vec<Placed> {
+        let mut placed = Vec::with_capacity(batches.len());
+        let failure = loop {
+            let step = self.change(|replica| {
+                admit(replica)?;
+                let appended = replica.append(&batches[placed.len()..], clock::wall_ms());
+                let (epoch, start) = (replica.epoch(), replica.log().start());
+                let outcomes = appended.map_err(|error| self.complain(error))?;
+                placed.extend(outcomes.into_iter().map(|outcome| outcome.map(|place| (place, epoch, start))));
+                Ok(())
+            });
+            match step.flatten() {
+                Ok(()) if placed.len() == batches.len() => break None,
+                Ok(()) => match self.add_segment() {
+                    Ok(()) => {}
+                    Err(code) => break Some(code),
+                },
+                Err(code) => break Some(code),
+            }
+        };
+        self.host.note_written(batches.iter().map(|batch| batch.header.size).sum());
+        failure.into_iter().for_each(|code| placed.resize(batches.len(), Err(code.into())));
+        placed
+    }
+
+    pub fn add_segment(&self) -> Result<(), ErrorCode> {
+        block_in_place(|| self.host.store.add_segment(self)).map_err(|error| self.complain(error))
+    }
+
+    /// Makes the log's start durable.
+    pub fn checkpoint(&self) -> Result<(), ErrorCode> {
+        block_in_place(|| self.host.store.checkpoint(&[self])).map_err(|error| self.complain(error))
+    }
+
+    /// Tells the operator what went wrong, and gives what to tell the client.
+    pub fn complain(&self, error: Error) -> ErrorCode {
+        let now_ms = clock::steady_ms();
+        if matches!(error, Error::SyncFailed { .. })
+            || now_ms >= self.next_complaint_ms.load(Ordering::Relaxed)
+        {
+            self.next_complaint_ms.store(now_ms + COMPLAINT_INTERVAL_MS, Ordering::Relaxed);
+            self.host.report(error);
+        }
+        ErrorCode::KafkaStorageError
+    }
+}
+
+fn with_openness<T>(answer: Option<T>) -> (Option<T>, bool) {
+    let is_open = answer.is_none();
+    (answer, is_open)
+}
+
+fn wake(watchers: Vec<Weak<Notify>>) {
+    watchers.iter().filter_map(Weak::upgrade).for_each(|watcher| watcher.notify_one());
+}
+
+impl SharedLog for Partition {
+    fn with<T>(&self, action: impl FnOnce(&mut Log) -> T) -> Option<T> {
+        self.change(|replica| action(replica.log_mut())).ok()
+    }
+}
+
+impl Written {
+    /// `None` while the records' fate is open. `watcher` is then notified when that may have changed.
+    pub fn fate(&self, watcher: &Arc<Notify>) -> Option<Result<(), ErrorCode>> {
+        let look = |replica: &Replica| Ok(with_openness(replica.fate(self.epoch, self.end)));
+        self.partition.look_and_watch(watcher, look).unwrap_or_else(|code| Some(Err(code)))
+    }
+
+    pub async fn committed(&self, deadline: Instant) -> Result<(), ErrorCode> {
+        self.partition.wait_for(deadline, |replica| replica.fate(self.epoch, self.end)).await
+    }
+}

@@ -1,0 +1,88 @@
+//! Checkpoints, retention, and deleting the logs that this node no longer holds.
+
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
+
+use tidelog_storage::Result;
+use tidelog_wire::PartitionId;
+
+use crate::clock;
+use crate::host::Host;
+use crate::node::Node;
+use crate::partition::Partition;
+
+#[derive(Debug)]
+pub enum Chore {
+    Checkpoint,
+    /// Deletes a closed log of the named topic.
+    Retire(Arc<str>, PartitionId),
+    Stop,
+}
+
+pub(super) fn run(node: &Node, host: &Host, chores: &mpsc::Receiver<Chore>) {
+    let checkpoint_interval = node.config.duration("log.checkpoint.interval.ms");
+    let retention_interval = node.config.duration("log.retention.check.interval.ms");
+    // A broker that is restarted often must still get to retention.
+    let mut next_retention = Instant::now() + retention_interval.min(checkpoint_interval);
+    let mut next_checkpoint = Instant::now() + checkpoint_interval;
+    let mut retiring = Vec::new();
+    loop {
+        let first = chores
+            .recv_timeout(next_checkpoint.min(next_retention).saturating_duration_since(Instant::now()));
+        let now = Instant::now();
+        for chore in first.into_iter().chain(chores.try_iter()) {
+            match chore {
+                Chore::Checkpoint => next_checkpoint = now,
+                Chore::Retire(topic, id) => retiring.push((topic, id)),
+                Chore::Stop => return,
+            }
+        }
+        let mut outcome = retire(node, host, &mut retiring);
+        if now >= next_retention {
+            next_retention = now + retention_interval;
+            outcome = outcome.and(enforce_retention(node, host));
+        }
+        if now >= next_checkpoint {
+            outcome = outcome.and(checkpoint(node, host));
+            next_checkpoint = Instant::now() + checkpoint_interval;
+        }
+        outcome.unwrap_or_else(|error| host.report(error));
+    }
+}
+
+fn hosted(node: &Node) -> Vec<Arc<Partition>> {
+    node.catalog.read().hosted().cloned().collect()
+}
+
+fn checkpoint(node: &Node, host: &Host) -> Result<()> {
+    host.note_checkpoint();
+    host.store.checkpoint_all(|| hosted(node))
+}
+
+/// What fails stays in the list for the next time.
+fn retire(node: &Node, host: &Host, retiring: &mut Vec<(Arc<str>, PartitionId)>) -> Result<()> {
+    if retiring.iter().any(|(_, id)| node.catalog.read().image.partition(*id).is_some()) {
+        checkpoint(node, host)?;
+    }
+    if !retiring.is_empty() {
+        host.store.remove(retiring.iter().map(|(topic, id)| (&**topic, *id)))?;
+    }
+    retiring.drain(..).for_each(|(_, id)| node.catalog.finish_retiring(id));
+    Ok(())
+}
+
+fn enforce_retention(node: &Node, host: &Host) -> Result<()> {
+    let now_ms = clock::wall_ms();
+    let forgotten_ms = now_ms - node.config.layers().number::<i64>("producer.id.expiration.ms");
+    let mut trimmed = hosted(node);
+    trimmed.retain(|partition| {
+        let start_moved = partition.change(|replica| {
+            let before = replica.log().start();
+            replica.enforce_retention(now_ms);
+            replica.log_mut().forget_producers_unseen_since(forgotten_ms);
+            replica.log().start() > before
+        });
+        start_moved == Ok(true)
+    });
+    host.store.checkpoint(&trimmed)
+}

@@ -1,0 +1,59 @@
+//! The threads that wait for the device, so that those which serve sockets need not.
+
+mod cleaner;
+mod keeper;
+mod syncer;
+
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+pub use keeper::Chore;
+pub use syncer::SyncQueue;
+
+use crate::Error;
+use crate::host::Host;
+use crate::node::Node;
+
+/// Dropping it ends the threads and waits for them.
+pub struct Upkeep {
+    host: Arc<Host>,
+    /// The cleaner stops when this is gone.
+    cleaning: Option<mpsc::Sender<()>>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Upkeep {
+    pub fn start(node: &Arc<Node>, host: &Arc<Host>, chores: mpsc::Receiver<Chore>) -> Result<Self, Error> {
+        let (cleaning, stop_cleaning) = mpsc::channel();
+        let mut upkeep = Self { host: host.clone(), cleaning: Some(cleaning), threads: Vec::new() };
+        upkeep.spawn("sync", node, |node, host| syncer::run(&node.config, host))?;
+        upkeep.spawn("keeper", node, move |node, host| keeper::run(node, host, &chores))?;
+        if node.config.layers().flag("log.cleaner.enable") {
+            upkeep.spawn("cleaner", node, move |node, host| cleaner::run(node, host, &stop_cleaning))?;
+        }
+        Ok(upkeep)
+    }
+
+    fn spawn(
+        &mut self,
+        name: &str,
+        node: &Arc<Node>,
+        work: impl FnOnce(&Node, &Host) + Send + 'static,
+    ) -> Result<(), Error> {
+        let (node, host) = (node.clone(), self.host.clone());
+        let thread = thread::Builder::new().name(name.into()).spawn(move || work(&node, &host));
+        let help = "raise the limit on processes, or free some memory";
+        self.threads
+            .push(thread.map_err(|error| Error::new(format!("cannot start a thread: {error}"), help))?);
+        Ok(())
+    }
+}
+
+impl Drop for Upkeep {
+    fn drop(&mut self) {
+        self.cleaning = None;
+        self.host.syncs.close();
+        self.host.request(Chore::Stop);
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}

@@ -1,0 +1,136 @@
+//! `tidelog serve`: gathers the settings, runs a broker and stops it on a signal.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use tidelog_broker::{Broker, Config};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::failure::{failure, misuse};
+use crate::output::notice;
+use crate::properties;
+
+const VARIABLE_PREFIX: &str = "TIDELOG_";
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "A flag beats --set, which beats the environment (TIDELOG_LOG_RETENTION_MS), which beats the file.
+
+Example:
+  tidelog serve --data-dir /var/lib/tidelog --set num.partitions=6"
+)]
+pub struct Args {
+    /// Where the data is kept [default: ./tidelog-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// Where clients are served: HOST:PORT, or Kafka's listeners syntax [default: 127.0.0.1:9092]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// The address that clients are told to use, if not the one listened on
+    #[arg(long, value_name = "HOST:PORT")]
+    advertise: Option<String>,
+    /// Where /healthz and /readyz are served [default: 127.0.0.1:9308]
+    #[arg(long, value_name = "HOST:PORT")]
+    http: Option<String>,
+    /// This broker's id [default: the data directory's, or 1]
+    #[arg(long, value_name = "ID", value_parser = clap::value_parser!(i32).range(0..))]
+    node_id: Option<i32>,
+    /// A properties file, such as Kafka's server.properties
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// One setting, by Kafka's key. May be repeated
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    settings: Vec<String>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let config = Config::new(gather(args)?).map_err(explain)?;
+    if !config.moot().is_empty() {
+        notice(format_args!("notice: these settings mean nothing to Tidelog: {}", config.moot().join(", ")));
+    }
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .finish()
+        .with(Targets::new().with_target("tidelog", tracing::Level::INFO))
+        .init();
+
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    let outcome = runtime.block_on(serve(config));
+    // After a failure, a thread may be stuck on the device.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(config: Config) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut stop_wanted = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+    let broker = tokio::select! {
+        started = Broker::start(config) => started.map_err(explain)?,
+        () = stop_wanted() => return Ok(()),
+    };
+    let kafka: Vec<_> = broker.kafka_addresses().iter().map(ToString::to_string).collect();
+    // Nobody may be reading, which is no reason to stop.
+    let _ = writeln!(
+        std::io::stdout(),
+        "tidelog is ready: kafka {}, http {}",
+        kafka.join(" "),
+        broker.http_address()
+    );
+    tokio::select! {
+        error = broker.failure() => return Err(explain(error)),
+        () = stop_wanted() => {}
+    }
+    broker.stop().await.map_err(explain)
+}
+
+fn explain(error: tidelog_broker::Error) -> anyhow::Error {
+    failure(error.cause, error.help)
+}
+
+/// Weakest first.
+fn gather(args: Args) -> Result<Vec<(String, String)>> {
+    let mut settings = args.config.map(|path| properties::read(&path)).transpose()?.unwrap_or_default();
+    settings.extend(from_environment());
+    for pair in &args.settings {
+        let Some((name, value)) = pair.split_once('=') else {
+            return Err(misuse(format!("--set {pair:?} gives no value"), "write --set KEY=VALUE"));
+        };
+        settings.push((name.trim().to_owned(), value.to_owned()));
+    }
+    let flags = [
+        ("log.dirs", args.data_dir),
+        ("listeners", args.listen),
+        ("advertised.listeners", args.advertise),
+        ("http.listener", args.http),
+        ("node.id", args.node_id.map(|id| id.to_string())),
+    ];
+    settings.extend(flags.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
+    Ok(settings)
+}
+
+/// Variables that name no setting are no error: Kubernetes makes up `TIDELOG_PORT` for a service of that name.
+fn from_environment() -> Vec<(String, String)> {
+    let (mut settings, mut ignored) = (Vec::new(), Vec::new());
+    for (variable, value) in std::env::vars_os() {
+        let variable = variable.to_string_lossy();
+        let Some(name) = variable.strip_prefix(VARIABLE_PREFIX) else { continue };
+        let name = name.to_lowercase().replace('_', ".");
+        if Config::knows(&name) {
+            settings.push((name, value.to_string_lossy().into_owned()));
+        } else {
+            ignored.push(variable.into_owned());
+        }
+    }
+    if !ignored.is_empty() {
+        ignored.sort();
+        notice(format_args!(
+            "notice: these variables name no setting and are ignored: {}",
+            ignored.join(", ")
+        ));
+    }
+    settings
+}
