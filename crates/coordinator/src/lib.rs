@@ -42,11 +42,13 @@ pub struct Limits {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Ticket(pub u64);
 
+/// A refusal carries the member id that the reply should name.
+pub type JoinAnswer = Result<Joined, (ErrorCode, String)>;
+
 /// Every ticket is answered exactly once.
 #[derive(Debug, Default)]
 pub struct Effects {
     pub records: Vec<Record>,
-    /// A refusal carries the member id that the reply should name.
-    pub joins: Vec<(Ticket, Result<Joined, (ErrorCode, String)>)>,
+    pub joins: Vec<(Ticket, JoinAnswer)>,
     pub syncs: Vec<(Ticket, Result<Synced, ErrorCode>)>,
 }

@@ -3,6 +3,8 @@
 //! Entries are opaque bytes, and no openraft type leaves this crate. Raft has a thread of its own, so that
 //! neither its syncs nor a busy broker delay the other. An entry is synced before it counts.
 
+#![expect(clippy::result_large_err, reason = "openraft's traits fix the error type")]
+
 mod machine;
 mod network;
 mod store;

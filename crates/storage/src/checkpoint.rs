@@ -25,7 +25,7 @@ impl Store {
 
     /// The caller holds `saving`.
     pub(crate) fn save<L: SharedLog>(&self, logs: &[L]) -> Result<()> {
-        let snapshot = |log| Some((log, L::with(log, |log| Snapshot::of(log))??));
+        let snapshot = |log| Some((log, L::with(log, Snapshot::of)??));
         let changed: Vec<_> = logs.iter().filter_map(snapshot).collect();
         if changed.is_empty() {
             return Ok(());

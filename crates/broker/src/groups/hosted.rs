@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use tidelog_cluster::OFFSETS_TOPIC;
-use tidelog_coordinator::{Effects, JoinRequest, Joined, Limits, Now, Shard, SyncRequest, Synced, Ticket};
+use tidelog_coordinator::{
+    Effects, JoinAnswer, JoinRequest, Limits, Now, Shard, SyncRequest, Synced, Ticket,
+};
 use tidelog_wire::ErrorCode;
 use tokio::sync::oneshot;
 
@@ -12,7 +14,6 @@ use crate::clock;
 use crate::node::Node;
 use crate::partition::Written;
 
-type JoinAnswer = Result<Joined, (ErrorCode, String)>;
 type SyncAnswer = Result<Synced, ErrorCode>;
 
 /// Dropping it ends the parked requests, whose clients then look for the coordinator again.

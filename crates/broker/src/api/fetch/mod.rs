@@ -35,7 +35,10 @@ pub async fn handle(
     let (node, deadline) = (caller.node, clock::deadline_after(request.max_wait_ms));
     let mut session = match node.sessions.open(&request, to.version) {
         Ok(session) => session,
-        Err(code) => return Ok(FetchReply::begin(&mut out.bytes, to, Err(code), false, 0).finish(&[])),
+        Err(code) => {
+            FetchReply::begin(&mut out.bytes, to, Err(code), false, 0).finish(&[]);
+            return Ok(());
+        }
     };
     let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(node.config.max_fetch_bytes);
     let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(max_bytes.max(1));
