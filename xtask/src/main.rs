@@ -2,6 +2,7 @@
 
 mod bench;
 mod compat;
+mod crash;
 mod diff;
 mod lint;
 mod reference;
@@ -13,6 +14,8 @@ use clap::Parser;
 enum Chore {
     /// Measure Tidelog and Apache Kafka in turns, and print the ratios
     Bench(bench::Args),
+    /// Kill a broker under load, or cut its power, and check that nothing acknowledged is lost
+    Crash(crash::Args),
     /// Send the same requests to Tidelog and to Apache Kafka, and compare the replies
     Diff(diff::Args),
     /// Run real clients and Kafka's tools against a broker
@@ -26,6 +29,7 @@ enum Chore {
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Bench(args) => bench::run(args),
+        Chore::Crash(args) => crash::run(args),
         Chore::Diff(args) => diff::run(args),
         Chore::Compat(args) => compat::run(args),
         Chore::Lint => lint::run(),
