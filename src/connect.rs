@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tidelog_client::{Address, Client, Config};
 
-use crate::failure::failure;
+use crate::failure::{failure, misuse};
 use crate::output::{joined, notice, quoted};
 use crate::properties;
 
@@ -48,6 +48,18 @@ impl Bootstrap {
 }
 
 impl Options {
+    /// The parser takes these flags anywhere, but `serve -b` would not listen where the user meant.
+    pub fn refuse_for_serve(&self) -> Result<()> {
+        if self.bootstrap_server.is_some() || self.command_config.is_some() || self.json {
+            let cause = "-b, --command-config and --json are for the client commands";
+            return Err(misuse(
+                cause,
+                "give a broker its address with --listen, and its settings with --config",
+            ));
+        }
+        Ok(())
+    }
+
     pub async fn connect(&self) -> Result<Client> {
         Ok(Client::connect(self.config()?).await?)
     }

@@ -51,7 +51,7 @@ enum Command {
 fn main() -> ExitCode {
     let Cli { options, command } = Cli::parse();
     let outcome = match command {
-        Command::Serve(args) => serve::run(args),
+        Command::Serve(args) => options.refuse_for_serve().and_then(|()| serve::run(args)),
         Command::Topics(action) => run_client(topics::run(action, &options)),
         Command::Config(args) => run_client(config::run(args, &options)),
         Command::Produce(args) => run_client(produce::run(args, &options)),
