@@ -38,6 +38,12 @@ pub struct Args {
     /// This broker's id [default: the data directory's, or 1]
     #[arg(long, value_name = "ID", value_parser = clap::value_parser!(i32).range(0..))]
     node_id: Option<i32>,
+    /// The voters' node-to-node addresses, the same on every node
+    #[arg(long, value_name = "1=HOST:PORT,2=HOST:PORT,...")]
+    peers: Option<String>,
+    /// Where other nodes are served, for a node that is not in --peers and so has no vote
+    #[arg(long, value_name = "HOST:PORT")]
+    peer_listen: Option<String>,
     /// A properties file, such as Kafka's server.properties
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -105,6 +111,8 @@ fn gather(args: Args) -> Result<Vec<(String, String)>> {
         ("log.dirs", args.data_dir),
         ("listeners", args.listen),
         ("advertised.listeners", args.advertise),
+        ("peers", args.peers),
+        ("peer.listener", args.peer_listen),
         ("http.listener", args.http),
         ("node.id", args.node_id.map(|id| id.to_string())),
     ];

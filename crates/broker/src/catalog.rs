@@ -61,6 +61,21 @@ impl SharedCatalog {
         self.catalog.read()
     }
 
+    /// For a thread that must not wait.
+    pub fn try_read(&self) -> Option<RwLockReadGuard<'_, Catalog>> {
+        self.catalog.try_read()
+    }
+
+    pub async fn until(&self, test: impl Fn(&Catalog) -> bool) {
+        let mut changes = self.changes();
+        while !test(&self.read()) && changes.changed().await.is_ok() {}
+    }
+
+    /// Gives a replica its role again.
+    pub fn realign(&self, id: PartitionId) {
+        self.change(|catalog| catalog.align_partition(id));
+    }
+
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }
@@ -98,7 +113,7 @@ impl SharedCatalog {
 }
 
 impl tidelog_quorum::Machine for SharedCatalog {
-    fn apply(&mut self, _index: u64, entry: &[u8]) -> Result<(), String> {
+    fn apply(&mut self, entry: &[u8]) -> Result<(), String> {
         let entry = Entry::decode(entry)?;
         self.change(|catalog| catalog.apply(&entry));
         Ok(())
@@ -150,6 +165,11 @@ impl Catalog {
 
     pub fn partition_named(&self, topic: &str, index: i32) -> Result<Arc<Partition>, ErrorCode> {
         Ok(self.replica_of(self.topic_named(topic)?, index)?.0.clone())
+    }
+
+    pub fn partition(&self, id: PartitionId) -> Option<&Arc<Partition>> {
+        let hosted = self.hosting.as_ref()?.topics.get(&id.topic)?;
+        hosted.partitions.get(usize::try_from(id.partition).ok()?)?.as_ref()
     }
 
     pub fn hosted(&self) -> impl Iterator<Item = &Arc<Partition>> {

@@ -8,8 +8,11 @@ use tidelog_wire::BrokerId;
 
 use crate::Error;
 use crate::listeners::{self, Address, Listener};
+use crate::peers::Seeds;
 
 const DEFAULT_DATA_DIR: &str = "./tidelog-data";
+/// Kafka's default. A node on its own is likely a developer's, who would rather not wait.
+const CLUSTER_REBALANCE_DELAY_MS: &str = "3000";
 /// Stands for "never" where a duration is added to an instant.
 const LONGEST_WAIT: Duration = Duration::from_secs(10 * 365 * 86_400);
 
@@ -22,6 +25,9 @@ pub struct Config {
     pub(crate) data_dir: PathBuf,
     pub(crate) listeners: Vec<Listener>,
     pub(crate) http: Address,
+    pub(crate) seeds: Seeds,
+    pub(crate) peer_listener: Option<Address>,
+    pub(crate) session_timeout: Duration,
     pub(crate) max_request_bytes: usize,
     pub(crate) max_fetch_bytes: usize,
     pub(crate) max_commit_note_bytes: usize,
@@ -56,6 +62,12 @@ impl Config {
             }
         }
 
+        let seeds = Seeds::parse(Layers::of(&fixed))?;
+        if seeds.0.len() > 1 {
+            fixed
+                .entry("group.initial.rebalance.delay.ms".into())
+                .or_insert(CLUSTER_REBALANCE_DELAY_MS.into());
+        }
         let layers = Layers::of(&fixed);
         let data_dir = layers.text("log.dirs").or(layers.text("log.dir")).unwrap_or(DEFAULT_DATA_DIR.into());
         if data_dir.contains(',') {
@@ -67,6 +79,12 @@ impl Config {
             data_dir: data_dir.into(),
             listeners: listeners::parse(layers)?,
             http: Address::parse(&layers.text("http.listener").unwrap_or_default())?,
+            seeds,
+            peer_listener: layers
+                .text("peer.listener")
+                .map(|address| Address::parse(&address))
+                .transpose()?,
+            session_timeout: duration(layers, "broker.session.timeout.ms"),
             max_request_bytes: layers.number("socket.request.max.bytes"),
             max_fetch_bytes: layers.number("fetch.max.bytes"),
             max_commit_note_bytes: layers.number("offset.metadata.max.bytes"),

@@ -22,6 +22,8 @@ pub struct DataDir {
     pub node: BrokerId,
     /// Tells this directory from an earlier one of the same node.
     pub id: Uuid,
+    /// Known once the node has registered.
+    pub cluster: Option<Uuid>,
     _lock: File,
 }
 
@@ -50,7 +52,7 @@ impl DataDir {
         }
         fs::create_dir_all(path).map_err(unusable(path))?;
         let lock = lock(path)?;
-        let (node, id) = match fs::read(path.join(IDENTITY)) {
+        let (node, id, cluster) = match fs::read(path.join(IDENTITY)) {
             Ok(bytes) => parse_identity(path, &String::from_utf8_lossy(&bytes))?,
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(unusable(path)(error)),
             Err(_) if has_logs(path) => return Err(incomplete(path, "no identity file")),
@@ -66,16 +68,25 @@ impl DataDir {
         if !path.join(METADATA).exists() {
             return Err(incomplete(path, &format!("no {METADATA}")));
         }
-        Ok(Self { path: path.to_owned(), node, id, _lock: lock })
+        Ok(Self { path: path.to_owned(), node, id, cluster, _lock: lock })
+    }
+
+    pub fn note_cluster(&self, cluster: Uuid) -> Result<(), Error> {
+        write_identity(&self.path, (self.node, self.id, Some(cluster))).map_err(unusable(&self.path))
     }
 
     pub fn metadata(&self) -> PathBuf {
         self.path.join(METADATA)
     }
 
-    /// Logs that the metadata does not name are deleted, so blank metadata must not meet any.
+    /// Logs that the metadata does not name are deleted, and a voter must remember its votes, so
+    /// only a directory that was never used may have blank metadata.
     pub fn check_blank(&self) -> Result<(), Error> {
-        if has_logs(&self.path) { Err(incomplete(&self.path, "its metadata is blank")) } else { Ok(()) }
+        if has_logs(&self.path) || self.cluster.is_some() {
+            Err(incomplete(&self.path, "its metadata is blank"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Says whether the last run stopped cleanly. Until [`Self::note_clean_stop`], this one has not.
@@ -121,28 +132,40 @@ fn sync_dir(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
+/// The node's id, the directory's and the cluster's.
+type Identity = (BrokerId, Uuid, Option<Uuid>);
+
 /// The identity comes last, so that a directory which has one is whole.
-fn found(path: &Path, node: BrokerId) -> io::Result<(BrokerId, Uuid)> {
-    let (id, draft) = (Uuid::new_v4(), path.join(IDENTITY).with_extension("new"));
+fn found(path: &Path, node: BrokerId) -> io::Result<Identity> {
+    let identity = (node, Uuid::new_v4(), None);
     File::options().create(true).append(true).open(path.join(METADATA))?;
-    let mut file = File::create(&draft)?;
-    write!(file, "format={FORMAT}\nnode.id={node}\ndirectory.id={id}\n")?;
-    file.sync_all()?;
     sync_dir(path)?;
-    fs::rename(draft, path.join(IDENTITY))?;
-    sync_dir(path)?;
+    write_identity(path, identity)?;
     // The directory's own name may be new too. A parent that cannot be opened was not made here.
     path.canonicalize()?.ancestors().skip(1).for_each(|parent| drop(sync_dir(parent)));
-    Ok((node, id))
+    Ok(identity)
 }
 
-fn parse_identity(path: &Path, text: &str) -> Result<(BrokerId, Uuid), Error> {
+fn write_identity(path: &Path, (node, id, cluster): Identity) -> io::Result<()> {
+    let draft = path.join(IDENTITY).with_extension("new");
+    let cluster = cluster.map(|cluster| format!("cluster.id={cluster}\n")).unwrap_or_default();
+    let mut file = File::create(&draft)?;
+    file.write_all(format!("format={FORMAT}\nnode.id={node}\ndirectory.id={id}\n{cluster}").as_bytes())?;
+    file.sync_all()?;
+    fs::rename(draft, path.join(IDENTITY))?;
+    sync_dir(path)
+}
+
+fn parse_identity(path: &Path, text: &str) -> Result<Identity, Error> {
     let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
     let format = field("format").and_then(|format| format.parse::<u32>().ok());
     if let Some(newer) = format.filter(|format| *format > FORMAT) {
         let cause = format!("{} is in format {newer}, and this Tidelog reads up to {FORMAT}", path.display());
         return Err(Error::new(cause, "run the newer Tidelog that wrote it"));
     }
-    let identity = || Some((BrokerId(field("node.id")?.parse().ok()?), field("directory.id")?.parse().ok()?));
+    let identity = || {
+        let cluster = field("cluster.id").map(str::parse).transpose().ok()?;
+        Some((BrokerId(field("node.id")?.parse().ok()?), field("directory.id")?.parse().ok()?, cluster))
+    };
     format.and(identity()).ok_or_else(|| incomplete(path, "its identity file is damaged"))
 }

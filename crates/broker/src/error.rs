@@ -12,6 +12,13 @@ impl Error {
     pub(crate) fn new(cause: impl Display, help: impl Display) -> Self {
         Self { cause: cause.to_string(), help: help.to_string() }
     }
+
+    pub(crate) fn no_thread(cause: std::io::Error) -> Self {
+        Self::new(
+            format!("cannot start a thread: {cause}"),
+            "raise the limit on processes, or free some memory",
+        )
+    }
 }
 
 impl From<tidelog_storage::Error> for Error {

@@ -3,16 +3,21 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 
+use tidelog_cluster::Command;
 use tidelog_replica::Effect;
 use tidelog_storage::Store;
+use tokio::sync::mpsc::{self as tasks, UnboundedReceiver, UnboundedSender};
 use tokio::sync::watch;
 
 use crate::Error;
 use crate::partition::Partition;
+use crate::replication::Outlets;
 use crate::upkeep::{Chore, SyncQueue};
 
 /// A start after a crash reads what was written since the last checkpoint, so this bounds its time.
 const MAX_UNSAVED_BYTES: u64 = 512 << 20;
+/// A replica asks again for what was dropped.
+const MAX_WAITING_COMMANDS: usize = 100_000;
 
 /// Stops the node for a cause that it cannot work around. The first cause is the one reported.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +26,10 @@ pub struct Halt(watch::Sender<Option<Error>>);
 impl Halt {
     pub fn pull(&self, cause: impl Into<Error>) {
         self.0.send_modify(|first| *first = first.take().or(Some(cause.into())));
+    }
+
+    pub fn check(&self) -> Result<(), Error> {
+        self.0.borrow().clone().map_or(Ok(()), Err)
     }
 
     pub async fn pulled(&self) -> Error {
@@ -35,19 +44,47 @@ pub struct Host {
     pub store: Store,
     pub syncs: SyncQueue,
     pub halt: Halt,
+    pub outlets: Outlets,
     chores: mpsc::Sender<Chore>,
+    ticks: UnboundedSender<Arc<Partition>>,
+    commands: tasks::Sender<Box<Command>>,
     unsaved_bytes: AtomicU64,
 }
 
+/// The other ends of a host's queues. The unbounded ones hold a partition at most once or twice.
+pub struct Queues {
+    pub chores: mpsc::Receiver<Chore>,
+    pub ticks: UnboundedReceiver<Arc<Partition>>,
+    pub commands: tasks::Receiver<Box<Command>>,
+}
+
 impl Host {
-    pub fn new(store: Store, halt: Halt, chores: mpsc::Sender<Chore>) -> Self {
-        Self { store, syncs: SyncQueue::default(), halt, chores, unsaved_bytes: AtomicU64::new(0) }
+    pub fn new(store: Store, halt: Halt) -> (Arc<Self>, Queues) {
+        let (chores, ticks, commands) =
+            (mpsc::channel(), tasks::unbounded_channel(), tasks::channel(MAX_WAITING_COMMANDS));
+        let (syncs, outlets, unsaved_bytes) = Default::default();
+        let host = Self {
+            store,
+            syncs,
+            halt,
+            outlets,
+            chores: chores.0,
+            ticks: ticks.0,
+            commands: commands.0,
+            unsaved_bytes,
+        };
+        (Arc::new(host), Queues { chores: chores.1, ticks: ticks.1, commands: commands.1 })
     }
 
     pub fn carry_out(&self, partition: Arc<Partition>, effect: Effect) {
         match effect {
             Effect::Sync(durability) => self.syncs.push(partition, durability),
-            other => unreachable!("{other:?} needs a second broker"),
+            Effect::Send { to, urgent } => self.outlets.push(to, partition, urgent),
+            Effect::Tick => drop(self.ticks.send(partition)),
+            Effect::Ask(command) => drop(self.commands.try_send(command)),
+            Effect::Cut(cut) => self.request(Chore::Cut(partition, cut)),
+            // The partition has woken its own watchers.
+            Effect::Changed => {}
         }
     }
 

@@ -7,6 +7,7 @@
 mod api;
 mod catalog;
 mod clock;
+mod complaints;
 mod config;
 mod connection;
 mod control;
@@ -19,6 +20,8 @@ mod lifecycle;
 mod listeners;
 mod node;
 mod partition;
+mod peers;
+mod replication;
 mod upkeep;
 
 pub use config::Config;

@@ -1,36 +1,42 @@
 //! Starting and stopping a broker.
 
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tidelog_cluster::{Command, Image, Registration};
+use tidelog_cluster::{BrokerEpoch, Endpoint, Image, Registration};
 use tidelog_quorum::{Quorum, VoterId};
 use tidelog_replica::Replica;
 use tidelog_storage::{OsDisk, Recovered, Store};
 use tokio::net::TcpListener;
+use tokio::sync::mpsc;
 use tokio::task::{JoinSet, block_in_place};
 use uuid::Uuid;
 
 use crate::catalog::SharedCatalog;
-use crate::control::Control;
+use crate::control::{Control, Steward};
 use crate::data_dir::DataDir;
 use crate::host::{Halt, Host};
+use crate::http::Readiness;
+use crate::listeners::Address;
 use crate::node::Node;
+use crate::peers::{Identity, IncomingLink, RaftDialer};
 use crate::upkeep::Upkeep;
-use crate::{Config, Error, clock, connection, groups, http};
+use crate::{Config, Error, clock, connection, groups, http, replication};
+
+const WAITING_LINKS: usize = 64;
 
 /// A running broker. Dropping it without [`Broker::stop`] loses nothing, but the next start is a recovery.
 pub struct Broker {
     kafka_addresses: Vec<SocketAddr>,
     http_address: SocketAddr,
-    ready: Arc<AtomicBool>,
+    readiness: Arc<Readiness>,
+    epoch: BrokerEpoch,
     node: Arc<Node>,
     host: Arc<Host>,
-    quorum: Arc<Quorum>,
     tasks: JoinSet<()>,
+    steward: Option<Steward>,
     upkeep: Upkeep,
     data_dir: DataDir,
 }
@@ -40,8 +46,16 @@ fn address_of(listener: &TcpListener) -> SocketAddr {
 }
 
 impl Broker {
-    /// Returns when clients are being served.
+    /// Returns when clients are being served. In a cluster, that takes a majority of the voters.
     pub async fn start(config: Config) -> Result<Self, Error> {
+        let halt = Halt::default();
+        tokio::select! {
+            started = Self::start_unless_halted(Arc::new(config), halt.clone()) => started,
+            cause = halt.pulled() => Err(cause),
+        }
+    }
+
+    async fn start_unless_halted(config: Arc<Config>, halt: Halt) -> Result<Self, Error> {
         let data_dir = DataDir::open(&config.data_dir, config.node_id)?;
         let (mut sockets, mut endpoints) = (Vec::new(), Vec::new());
         for listener in &config.listeners {
@@ -49,51 +63,54 @@ impl Broker {
             endpoints.push(listener.endpoint(address_of(&socket).port()));
             sockets.push(socket);
         }
+        let catalog = SharedCatalog::new(data_dir.node, config.fixed.clone());
         let http_socket = config.http.bind("--http").await?;
-        let (http_address, ready) = (address_of(&http_socket), Arc::new(AtomicBool::new(false)));
+        let (http_address, readiness) =
+            (address_of(&http_socket), Arc::new(Readiness::new(data_dir.node, catalog.clone())));
         let mut tasks = JoinSet::new();
-        tasks.spawn(http::serve(http_socket, ready.clone()));
+        tasks.spawn(http::serve(http_socket, readiness.clone()));
 
-        let (id, halt) = (data_dir.node, Halt::default());
-        let catalog = SharedCatalog::new(id, config.fixed.clone());
-        let voter = VoterId { node: id.0, directory: data_dir.id };
-        let quorum = Arc::new(Quorum::start(&data_dir.metadata(), voter, catalog.clone()).await?);
-        let (control, controlling) =
-            Control::new(id, config.fixed.clone(), &catalog, quorum.clone(), halt.clone());
-        tasks.spawn(controlling);
+        let (links, incoming_links) = mpsc::channel(WAITING_LINKS);
+        let (control, steward) =
+            take_part(&data_dir, (config.clone(), catalog.clone(), halt.clone()), links, &mut tasks).await?;
+        control.join().await?;
 
         let image = catalog.read().image.clone();
-        let crashed = !data_dir.take_clean_stop()?;
         let (store, recovered) = block_in_place(|| open_logs(&data_dir, &image))?;
-        let registration = Registration {
-            cluster_id: image.cluster_id().unwrap_or_else(Uuid::new_v4),
-            id,
-            replaces: image.brokers().get(&id).map(|before| before.epoch),
-            run: Uuid::new_v4(),
-            directory: data_dir.id,
-            endpoints,
-            peer_address: None,
-            rack: config.layers().text("broker.rack"),
-            crashed,
-            damaged: recovered.iter().filter(|(_, log)| log.is_err()).map(|(id, _)| *id).collect(),
-        };
-        if control.run(Command::Register(registration)).await.is_err() {
-            return Err(halt.pulled().await);
+        let epoch = control
+            .register(registration(&config, &control.me, &image, endpoints, &data_dir, &recovered)?)
+            .await?;
+        if let Some(cluster) =
+            catalog.read().image.cluster_id().filter(|id| control.me.cluster.set(*id).is_ok())
+        {
+            data_dir.note_cluster(cluster)?;
         }
-        let epoch = catalog.read().image.brokers()[&id].epoch;
-        let (chores, chore_queue) = mpsc::channel();
-        let host = Arc::new(Host::new(store, halt, chores));
-        catalog.start_hosting(host.clone(), epoch, recovered);
 
-        let node = Arc::new(Node::new(id, config, catalog, control));
-        let upkeep = Upkeep::start(&node, &host, chore_queue)?;
+        let (host, queues) = Host::new(store, halt);
+        catalog.start_hosting(host.clone(), epoch, recovered);
+        let node = Arc::new(Node::new(data_dir.node, config, catalog, control));
+        let upkeep = Upkeep::start(&node, &host, queues.chores)?;
+        tasks.spawn(replication::keep_links(node.clone(), host.clone(), incoming_links));
+        tasks.spawn(replication::tick(node.clone(), host.clone(), queues.ticks));
+        tasks.spawn(replication::pass_on(node.clone(), queues.commands));
         tasks.spawn(groups::keep_time(node.clone()));
         let kafka_addresses = sockets.iter().map(address_of).collect();
         for (socket, listener) in sockets.into_iter().zip(&node.config.listeners) {
             tasks.spawn(connection::accept(node.clone(), socket, listener.name.as_str().into()));
         }
-        ready.store(true, Ordering::Relaxed);
-        Ok(Self { kafka_addresses, http_address, ready, node, host, quorum, tasks, upkeep, data_dir })
+        readiness.set_serving(true);
+        Ok(Self {
+            kafka_addresses,
+            http_address,
+            readiness,
+            epoch,
+            node,
+            host,
+            tasks,
+            steward,
+            upkeep,
+            data_dir,
+        })
     }
 
     /// One for each listener.
@@ -110,20 +127,71 @@ impl Broker {
         self.host.halt.pulled().await
     }
 
-    /// Closes every connection, and makes every log durable.
+    /// Hands its partitions over, closes every connection, and makes every log durable.
     pub async fn stop(mut self) -> Result<(), Error> {
-        self.ready.store(false, Ordering::Relaxed);
+        self.readiness.set_serving(false);
+        self.node.control.hand_over(self.epoch).await;
         self.tasks.shutdown().await;
-        self.quorum.stop().await;
+        drop(self.steward);
+        self.node.control.quorum.stop().await;
         block_in_place(|| {
             drop(self.upkeep);
             let replicas =
                 self.node.catalog.stop_hosting().into_iter().filter_map(|partition| partition.close());
             let logs: Vec<_> = replicas.map(Replica::into_log).map(Mutex::new).collect();
             self.host.store.checkpoint_all(|| logs)?;
+            // It is refused after a failed sync, which may have left nothing for the checkpoint to do.
+            self.host.halt.check()?;
             self.data_dir.note_clean_stop()
         })
     }
+}
+
+/// Opens the metadata log and, unless this node is on its own, the port for other nodes.
+async fn take_part(
+    data_dir: &DataDir,
+    (config, catalog, halt): (Arc<Config>, SharedCatalog, Halt),
+    links: mpsc::Sender<IncomingLink>,
+    tasks: &mut JoinSet<()>,
+) -> Result<(Control, Option<Steward>), Error> {
+    let voter = VoterId { node: data_dir.node.0, directory: data_dir.id };
+    let cluster = data_dir.cluster.map_or_else(OnceLock::new, OnceLock::from);
+    let me = Arc::new(Identity { voter, run: Uuid::new_v4(), cluster, seeds: config.seeds.clone() });
+    let quorum = Quorum::open(&data_dir.metadata(), voter, catalog.clone(), RaftDialer(me.clone())).await?;
+    let status = quorum.status();
+    if status.members.is_empty() {
+        data_dir.check_blank()?;
+    }
+
+    // A member of a larger cluster remembers its address, so the flags are needed only to change it.
+    let listed = me.seeds.0.get(&me.node());
+    let remembered = status.member(voter).filter(|_| status.members.len() > 1).map(|member| &member.address);
+    let own = listed.or(remembered).map(|address| Address::parse(address)).transpose()?;
+    let (socket, address) = match config.peer_listener.clone().or(own) {
+        Some(wanted) => {
+            let socket = wanted.bind("--peers or --peer-listen").await?;
+            let address = listed
+                .cloned()
+                .unwrap_or_else(|| wanted.seen_from_outside(address_of(&socket).port()).to_string());
+            (Some(socket), address)
+        }
+        None if me.seeds.0.is_empty() => (None, String::new()),
+        None => {
+            let cause =
+                format!("node {} is not in the list of peers, and has no address of its own", me.node());
+            return Err(Error::new(
+                cause,
+                "give it its --node-id from the list, or --peer-listen to join without a vote",
+            ));
+        }
+    };
+
+    let (control, deciding) = Control::new(me, address, quorum, (config, catalog, halt.clone()));
+    tasks.spawn(deciding);
+    let watched = control.clone();
+    tasks.spawn(async move { halt.pull(watched.quorum.failure().await) });
+    let steward = socket.map(|socket| Steward::start(control.clone(), socket, links)).transpose();
+    Ok((control, steward.map_err(Error::no_thread)?))
 }
 
 fn open_logs(data_dir: &DataDir, image: &Image) -> Result<(Store, Recovered), Error> {
@@ -138,6 +206,27 @@ fn open_logs(data_dir: &DataDir, image: &Image) -> Result<(Store, Recovered), Er
         tracing::error!("a partition is not served: {unusable}");
     }
     Ok((store, recovered))
+}
+
+fn registration(
+    config: &Config,
+    me: &Identity,
+    image: &Image,
+    endpoints: Vec<Endpoint>,
+    data_dir: &DataDir,
+    recovered: &Recovered,
+) -> Result<Registration, Error> {
+    Ok(Registration {
+        cluster_id: image.cluster_id().unwrap_or_else(Uuid::new_v4),
+        id: me.node(),
+        replaces: image.brokers().get(&me.node()).map(|before| before.epoch),
+        run: me.run,
+        directory: data_dir.id,
+        endpoints,
+        rack: config.layers().text("broker.rack"),
+        crashed: !data_dir.take_clean_stop()?,
+        damaged: recovered.iter().filter(|(_, log)| log.is_err()).map(|(id, _)| *id).collect(),
+    })
 }
 
 /// Gives how many files this process may have open.

@@ -51,6 +51,19 @@ impl Address {
         self.host.is_empty() || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
     }
 
+    pub fn can_be_dialled(&self) -> bool {
+        self.port != 0 && !self.is_everywhere()
+    }
+
+    /// The address that others can use for a socket that was bound to this one.
+    pub fn seen_from_outside(&self, bound_port: u16) -> Self {
+        let host = match self.is_everywhere() {
+            true => rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            false => self.host.clone(),
+        };
+        Self { host, port: if self.port == 0 { bound_port } else { self.port } }
+    }
+
     /// `flag` is what changes this address.
     pub async fn bind(&self, flag: &str) -> Result<TcpListener, Error> {
         let attempt = async {
@@ -78,11 +91,7 @@ impl Address {
 impl Listener {
     /// What clients are told, now that the port is known.
     pub fn endpoint(&self, bound_port: u16) -> Endpoint {
-        let host = match self.advertised.is_everywhere() {
-            true => rustix::system::uname().nodename().to_string_lossy().into_owned(),
-            false => self.advertised.host.clone(),
-        };
-        let port = if self.advertised.port == 0 { bound_port } else { self.advertised.port };
+        let Address { host, port } = self.advertised.seen_from_outside(bound_port);
         Endpoint { listener: self.name.clone(), host, port }
     }
 }

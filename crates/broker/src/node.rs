@@ -1,6 +1,7 @@
 //! What the handlers of all connections share.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use tidelog_wire::{BrokerId, ProducerId};
 use tokio::sync::{Mutex, Semaphore};
@@ -15,7 +16,7 @@ use crate::groups::Groups;
 #[derive(Debug)]
 pub struct Node {
     pub id: BrokerId,
-    pub config: Config,
+    pub config: Arc<Config>,
     pub catalog: SharedCatalog,
     pub control: Control,
     pub groups: Groups,
@@ -28,7 +29,7 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(id: BrokerId, config: Config, catalog: SharedCatalog, control: Control) -> Self {
+    pub fn new(id: BrokerId, config: Arc<Config>, catalog: SharedCatalog, control: Control) -> Self {
         let settings = config.layers();
         Self {
             id,

@@ -1,6 +1,5 @@
 //! A replica behind its lock, and the tasks that wait on it.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -13,10 +12,8 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout_at};
 
 use crate::clock;
+use crate::complaints::Complaints;
 use crate::host::Host;
-
-/// Clients retry a failing partition many times a second.
-const COMPLAINT_INTERVAL_MS: u64 = 10_000;
 
 #[derive(Debug)]
 pub struct Partition {
@@ -25,7 +22,7 @@ pub struct Partition {
     own: Weak<Self>,
     host: Arc<Host>,
     state: Mutex<State>,
-    next_complaint_ms: AtomicU64,
+    complaints: Complaints,
 }
 
 #[derive(Debug)]
@@ -49,7 +46,14 @@ pub type Placed = Result<(Appended, LeaderEpoch, Offset), Refusal>;
 impl Partition {
     pub fn new(id: PartitionId, topic: Arc<str>, host: Arc<Host>, replica: Replica) -> Arc<Self> {
         let state = Mutex::new(State { replica: Some(replica), watchers: Vec::new() });
-        Arc::new_cyclic(|own| Self { id, topic, own: own.clone(), host, state, next_complaint_ms: 0.into() })
+        Arc::new_cyclic(|own| Self {
+            id,
+            topic,
+            own: own.clone(),
+            host,
+            state,
+            complaints: Complaints::default(),
+        })
     }
 
     /// Changes the replica under its lock, and then carries out its effects.
@@ -152,11 +156,7 @@ impl Partition {
 
     /// Tells the operator what went wrong, and gives what to tell the client.
     pub fn complain(&self, error: Error) -> ErrorCode {
-        let now_ms = clock::steady_ms();
-        if matches!(error, Error::SyncFailed { .. })
-            || now_ms >= self.next_complaint_ms.load(Ordering::Relaxed)
-        {
-            self.next_complaint_ms.store(now_ms + COMPLAINT_INTERVAL_MS, Ordering::Relaxed);
+        if matches!(error, Error::SyncFailed { .. }) || self.complaints.is_due() {
             self.host.report(error);
         }
         ErrorCode::KafkaStorageError

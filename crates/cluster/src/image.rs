@@ -41,11 +41,8 @@ pub struct Broker {
     pub run: Uuid,
     pub directory: Uuid,
     pub endpoints: Vec<Endpoint>,
-    pub peer_address: Option<String>,
     pub rack: Option<String>,
     pub standing: Standing,
-    /// It is given no new replicas.
-    pub draining: bool,
 }
 
 impl Broker {

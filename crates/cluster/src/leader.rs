@@ -85,9 +85,10 @@ impl Leader {
         self.awaited().any(|follower| follower.id == id)
     }
 
-    /// How much a follower is known to hold.
-    pub fn held_by(&self, id: BrokerId) -> Option<Offset> {
-        Some(self.followers.iter().find(|follower| follower.id == id)?.progress?.held)
+    /// The in-sync followers that a consumer at this offset could read from.
+    pub fn followers_holding(&self, offset: Offset) -> impl Iterator<Item = BrokerId> {
+        let holds = move |progress: Progress| (progress.start..=progress.held).contains(&offset);
+        self.followers.iter().filter(move |it| it.in_sync && it.progress.is_some_and(holds)).map(|it| it.id)
     }
 
     /// Proposed members count too: the controller may elect one before its answer is seen here.

@@ -7,6 +7,7 @@
 mod controller;
 mod image;
 mod leader;
+mod liveness;
 mod partition;
 mod record;
 pub mod settings;
@@ -16,5 +17,6 @@ pub use controller::{
 };
 pub use image::{Broker, BrokerEpoch, Endpoint, Image, OFFSETS_TOPIC, Standing, Topic};
 pub use leader::{IsrChange, Leader, Progress};
+pub use liveness::Liveness;
 pub use partition::{Durability, PartitionState};
 pub use record::{Entry, Record, Resource};

@@ -7,8 +7,8 @@ use openraft::{
     AnyError, BasicNode, Entry, EntryPayload, LogId, RaftSnapshotBuilder, Snapshot, SnapshotMeta,
     StorageIOError, StoredMembership,
 };
-use serde::{Deserialize, Serialize};
 
+use crate::format::{SnapshotHead, Written};
 use crate::store::{SNAPSHOT, Store, Stored};
 use crate::{Types, VoterId};
 
@@ -16,17 +16,29 @@ use crate::{Types, VoterId};
 ///
 /// An error stops the log, since skipping an entry would leave this node different from the others.
 pub trait Machine: Send + Sync + 'static {
-    fn apply(&mut self, index: u64, entry: &[u8]) -> Result<(), String>;
+    fn apply(&mut self, entry: &[u8]) -> Result<(), String>;
     fn snapshot(&self) -> Vec<u8>;
     fn restore(&mut self, snapshot: &[u8]) -> Result<(), String>;
 }
 
 type Meta = SnapshotMeta<VoterId, BasicNode>;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 struct Saved {
     meta: Meta,
     data: Vec<u8>,
+}
+
+impl Written for Saved {
+    type Form = (SnapshotHead, Vec<u8>);
+
+    fn to_form(self) -> Self::Form {
+        (self.meta.to_form(), self.data)
+    }
+
+    fn from_form((head, data): Self::Form) -> Self {
+        Self { meta: Written::from_form(head), data }
+    }
 }
 
 impl From<Saved> for Snapshot<Types> {
@@ -74,7 +86,7 @@ impl<M: Machine> RaftStateMachine<Types> for Applier<M> {
         let apply = |Entry { log_id, payload }: Entry<Types>| {
             match payload {
                 EntryPayload::Normal(entry) if !entry.is_empty() => {
-                    let applied = self.machine.apply(log_id.index, &entry);
+                    let applied = self.machine.apply(&entry);
                     applied.map_err(|cause| StorageIOError::apply(log_id, AnyError::error(cause)))?;
                 }
                 EntryPayload::Membership(voters) => {
@@ -101,7 +113,7 @@ impl<M: Machine> RaftStateMachine<Types> for Applier<M> {
 
     async fn install_snapshot(&mut self, meta: &Meta, snapshot: Box<Cursor<Vec<u8>>>) -> Stored<()> {
         let saved = Saved { meta: meta.clone(), data: snapshot.into_inner() };
-        self.store.set(SNAPSHOT, &saved)?;
+        self.store.set(SNAPSHOT, saved.clone())?;
         self.restore(saved)
     }
 
@@ -120,7 +132,7 @@ impl RaftSnapshotBuilder<Types> for Saver {
         // A newer snapshot from the leader may have been installed since this one was taken.
         let current = self.store.get::<Saved>(SNAPSHOT)?;
         if current.is_none_or(|current| current.meta.last_log_id <= self.saved.meta.last_log_id) {
-            self.store.set(SNAPSHOT, &self.saved)?;
+            self.store.set(SNAPSHOT, self.saved.clone())?;
         }
         Ok(self.saved.clone().into())
     }

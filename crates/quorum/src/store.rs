@@ -8,9 +8,8 @@ use std::sync::Arc;
 use openraft::storage::{LogFlushed, RaftLogStorage};
 use openraft::{AnyError, Entry, LogId, LogState, RaftLogReader, StorageError, StorageIOError, Vote};
 use redb::{Database, ReadableDatabase, ReadableTable, Table, TableDefinition};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
+use crate::format::Written;
 use crate::{Error, Types, VoterId};
 
 const ENTRIES: TableDefinition<u64, &[u8]> = TableDefinition::new("entries");
@@ -54,20 +53,20 @@ impl Store {
         attempt().map_err(|error| StorageIOError::read(AnyError::error(error)).into())
     }
 
-    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Stored<Option<T>> {
+    pub fn get<T: Written>(&self, key: &str) -> Stored<Option<T>> {
         self.read(|transaction| {
             let table = transaction.open_table(VALUES)?;
-            Ok(table.get(key)?.map(|bytes| postcard::from_bytes(bytes.value())).transpose()?)
+            Ok(table.get(key)?.map(|bytes| Written::decode(bytes.value())).transpose()?)
         })
     }
 
-    pub fn set(&self, key: &str, value: &impl Serialize) -> Stored<()> {
+    pub fn set(&self, key: &str, value: impl Written) -> Stored<()> {
         self.write(|_, values| put(values, key, value))
     }
 }
 
-fn put(values: &mut Values<'_>, key: &str, value: &impl Serialize) -> Fallible<()> {
-    values.insert(key, &postcard::to_stdvec(value)?[..])?;
+fn put(values: &mut Values<'_>, key: &str, value: impl Written) -> Fallible<()> {
+    values.insert(key, &value.encode()[..])?;
     Ok(())
 }
 
@@ -79,7 +78,7 @@ impl RaftLogReader<Types> for Store {
         self.read(|transaction| {
             let table = transaction.open_table(ENTRIES)?;
             let rows = table.range((range.start_bound().cloned(), range.end_bound().cloned()))?;
-            rows.map(|row| Ok(postcard::from_bytes(row?.1.value())?)).collect()
+            rows.map(|row| Ok(Written::decode(row?.1.value())?)).collect()
         })
     }
 }
@@ -91,7 +90,7 @@ impl RaftLogStorage<Types> for Store {
         let last_purged_log_id = self.get(PURGED)?;
         let last: Option<Entry<Types>> = self.read(|transaction| {
             let table = transaction.open_table(ENTRIES)?;
-            Ok(table.last()?.map(|(_, bytes)| postcard::from_bytes(bytes.value())).transpose()?)
+            Ok(table.last()?.map(|(_, bytes)| Written::decode(bytes.value())).transpose()?)
         })?;
         Ok(LogState {
             last_log_id: last.map(|entry| entry.log_id).or(last_purged_log_id),
@@ -104,7 +103,7 @@ impl RaftLogStorage<Types> for Store {
     }
 
     async fn save_vote(&mut self, vote: &Vote<VoterId>) -> Stored<()> {
-        self.set(VOTE, vote)
+        self.set(VOTE, *vote)
     }
 
     async fn read_vote(&mut self) -> Stored<Option<Vote<VoterId>>> {
@@ -117,7 +116,7 @@ impl RaftLogStorage<Types> for Store {
     {
         self.write(|entries, _| {
             for entry in new {
-                entries.insert(entry.log_id.index, &postcard::to_stdvec(&entry)?[..])?;
+                entries.insert(entry.log_id.index, &entry.encode()[..])?;
             }
             Ok(())
         })?;
@@ -132,7 +131,7 @@ impl RaftLogStorage<Types> for Store {
     async fn purge(&mut self, through: LogId<VoterId>) -> Stored<()> {
         self.write(|entries, values| {
             entries.retain_in(..=through.index, |_, _| false)?;
-            put(values, PURGED, &through)
+            put(values, PURGED, through)
         })
     }
 }

@@ -129,6 +129,13 @@ impl Replica {
             }
             Some(leader) => self.role = Role::Following(Following::new(leader)),
         }
+        if state.unclean && self.epoch != state.epoch && self.leader().is_some() {
+            let topic = image.topic(self.id.topic).map_or("", |topic| &topic.name);
+            let (partition, end) = (self.id.partition, self.log.end());
+            tracing::error!(
+                "{topic}-{partition}: elected uncleanly, which gives up any records from offset {end} on"
+            );
+        }
         self.epoch = state.epoch;
         if let Role::Leading(leading) = &mut self.role {
             leading.observe(state, image);

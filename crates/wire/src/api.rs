@@ -108,13 +108,19 @@ served! {
     DescribeLogDirs, DescribeLogDirsRequest: [TOPIC_PARTITIONS];
     CreatePartitions, CreatePartitionsRequest: [each![Text, I32, each![I32S]], I32, I8];
     DeleteGroups, DeleteGroupsRequest: [TEXTS];
+    ElectLeaders, ElectLeadersRequest: [since(1, &I8), TOPIC_PARTITIONS, I32];
     IncrementalAlterConfigs, IncrementalAlterConfigsRequest: [each![I8, Text, each![Text, I8, Text]], I8];
+    AlterPartitionReassignments, AlterPartitionReassignmentsRequest: [I32, since(1, &I8), each![Text, each![I32, I32S]]];
     ListPartitionReassignments, ListPartitionReassignmentsRequest: [I32, TOPIC_PARTITIONS];
     OffsetDelete, OffsetDeleteRequest: [Text, each![Text, each![I32]]];
+    DescribeQuorum, DescribeQuorumRequest: [each![Text, each![I32]]];
     DescribeCluster, DescribeClusterRequest: [I8, since(1, &I8), since(2, &I8)];
     DescribeProducers, DescribeProducersRequest: [TOPIC_PARTITIONS];
+    UnregisterBroker, UnregisterBrokerRequest: [I32];
     ListConfigResources, ListConfigResourcesRequest: [since(1, &List(&I8))];
     DescribeTopicPartitions, DescribeTopicPartitionsRequest: [each![Text], I32, Optional(&Struct(&[Text, I32]))];
+    AddRaftVoter, AddRaftVoterRequest: [Text, I32, I32, UUID, each![Text, Text, I16]];
+    RemoveRaftVoter, RemoveRaftVoterRequest: [Text, I32, UUID];
 }
 
 #[cfg(test)]

@@ -10,9 +10,14 @@ use crate::node::Node;
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
 
-/// The broker that clients are told is the controller. Any will do, since each passes commands on.
+/// The broker that clients are told is the controller. Any would do, since each passes commands on.
 pub(super) fn admin_broker(node: &Node, image: &Image) -> Option<BrokerId> {
-    std::iter::once(node.id).chain(image.brokers().keys().copied()).find(|id| image.is_active(*id))
+    node.control
+        .controller()
+        .into_iter()
+        .chain([node.id])
+        .chain(image.brokers().keys().copied())
+        .find(|id| image.is_active(*id))
 }
 
 pub fn handle(

@@ -1,6 +1,7 @@
 //! One module for each request, named as the protocol names it.
 
 mod alter_configs;
+mod alter_partition_reassignments;
 pub mod api_versions;
 mod create_partitions;
 mod create_topics;
@@ -13,7 +14,9 @@ mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
 mod describe_producers;
+mod describe_quorum;
 mod describe_topic_partitions;
+mod elect_leaders;
 pub mod fetch;
 mod fields;
 mod find_coordinator;
@@ -32,7 +35,9 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod pending;
 pub mod produce;
+mod raft_voters;
 mod sync_group;
+mod unregister_broker;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -104,6 +109,14 @@ pub async fn answer(caller: &Caller<'_>, request: Request, out: &mut Outbox) -> 
             reply!(list_config_resources::handle(node, request.decode()?, version))
         }
         ApiKey::DescribeTopicPartitions => reply!(describe_topic_partitions::handle(node, request.decode()?)),
+        ApiKey::ElectLeaders => reply!(elect_leaders::handle(node, request.decode()?).await),
+        ApiKey::AlterPartitionReassignments => {
+            reply!(alter_partition_reassignments::handle(node, request.decode()?).await)
+        }
+        ApiKey::DescribeQuorum => reply!(describe_quorum::handle(node, request.decode()?, version).await),
+        ApiKey::UnregisterBroker => reply!(unregister_broker::handle(node, request.decode()?).await),
+        ApiKey::AddRaftVoter => reply!(raft_voters::add(node, request.decode()?).await),
+        ApiKey::RemoveRaftVoter => reply!(raft_voters::remove(node, request.decode()?).await),
         other => unreachable!("{other:?} is in the table of served APIs, but has no handler"),
     }
 }

@@ -107,8 +107,7 @@ pub async fn ask<T>(node: &Node, group: &str, step: impl FnOnce(&mut Turn<'_>) -
 
 /// Loads and drops shards as leadership changes, and runs their timers.
 pub async fn keep_time(node: Arc<Node>) {
-    let _ =
-        node.catalog.changes().wait_for(|()| node.catalog.read().topic_named(OFFSETS_TOPIC).is_ok()).await;
+    node.catalog.until(|catalog| catalog.topic_named(OFFSETS_TOPIC).is_ok()).await;
     let timers: JoinSet<_> =
         (0..shard_count(&node)).map(|index| keep_shard_time(node.clone(), index)).collect();
     timers.join_all().await;

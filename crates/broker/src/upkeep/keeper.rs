@@ -1,9 +1,10 @@
-//! Checkpoints, retention, and deleting the logs that this node no longer holds.
+//! Checkpoints, retention, cuts, and deleting the logs that this node no longer holds.
 
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use tidelog_storage::Result;
+use tidelog_replica::Replica;
+use tidelog_storage::{Cut, Result};
 use tidelog_wire::PartitionId;
 
 use crate::clock;
@@ -16,6 +17,7 @@ pub enum Chore {
     Checkpoint,
     /// Deletes a closed log of the named topic.
     Retire(Arc<str>, PartitionId),
+    Cut(Arc<Partition>, Box<Cut>),
     Stop,
 }
 
@@ -34,6 +36,11 @@ pub(super) fn run(node: &Node, host: &Host, chores: &mpsc::Receiver<Chore>) {
             match chore {
                 Chore::Checkpoint => next_checkpoint = now,
                 Chore::Retire(topic, id) => retiring.push((topic, id)),
+                Chore::Cut(partition, how) => {
+                    if let Err(error) = cut(node, host, &partition, *how) {
+                        return host.halt.pull(error);
+                    }
+                }
                 Chore::Stop => return,
             }
         }
@@ -57,6 +64,26 @@ fn hosted(node: &Node) -> Vec<Arc<Partition>> {
 fn checkpoint(node: &Node, host: &Host) -> Result<()> {
     host.note_checkpoint();
     host.store.checkpoint_all(|| hosted(node))
+}
+
+fn cut(node: &Node, host: &Host, partition: &Partition, how: Cut) -> Result<()> {
+    let marks =
+        || partition.look(|replica| Ok((replica.log().committed(), replica.log().end()))).unwrap_or_default();
+    let (committed, end) = marks();
+    host.store.cut(partition, how)?;
+    let (name, (_, kept)) = (format!("{}-{}", partition.topic, partition.id.partition), marks());
+    let was_unclean = node.catalog.read().image.partition(partition.id).is_some_and(|state| state.unclean);
+    if kept < committed || kept < end && was_unclean {
+        tracing::error!(
+            "{name}: gave up offsets {kept} to {}, which the elected leader does not have",
+            end + -1
+        );
+    } else if kept < end {
+        tracing::info!("{name}: dropped offsets {kept} to {}, which were never committed", end + -1);
+    }
+    let _ = partition.change(Replica::finish_cut);
+    node.catalog.realign(partition.id);
+    Ok(())
 }
 
 /// What fails stays in the list for the next time.

@@ -42,9 +42,7 @@ impl Upkeep {
     ) -> Result<(), Error> {
         let (node, host) = (node.clone(), self.host.clone());
         let thread = thread::Builder::new().name(name.into()).spawn(move || work(&node, &host));
-        let help = "raise the limit on processes, or free some memory";
-        self.threads
-            .push(thread.map_err(|error| Error::new(format!("cannot start a thread: {error}"), help))?);
+        self.threads.push(thread.map_err(Error::no_thread)?);
         Ok(())
     }
 }

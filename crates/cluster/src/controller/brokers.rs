@@ -20,7 +20,6 @@ pub struct Registration {
     pub run: Uuid,
     pub directory: Uuid,
     pub endpoints: Vec<Endpoint>,
-    pub peer_address: Option<String>,
     pub rack: Option<String>,
     /// The last run did not stop cleanly, so what it had not synced may be gone.
     pub crashed: bool,
@@ -49,10 +48,8 @@ impl Controller {
             run: new.run,
             directory: new.directory,
             endpoints: new.endpoints,
-            peer_address: new.peer_address,
             rack: new.rack,
             standing: Standing::Active,
-            draining: before.is_some_and(|before| before.draining),
         };
         self.record(Record::Broker(id, Some(broker)));
         self.change_each(
@@ -80,12 +77,6 @@ impl Controller {
             self.record(Record::Broker(id, Some(Broker { standing, ..broker.clone() })));
             self.change_each(|state| state.replicas.contains(&id), |_, state| state.drop_member(id));
         }
-        Ok(())
-    }
-
-    pub(super) fn set_draining(&mut self, id: BrokerId, draining: bool) -> Decision {
-        let broker = Broker { draining, ..self.broker(id)?.clone() };
-        self.record(Record::Broker(id, Some(broker)));
         Ok(())
     }
 

@@ -28,7 +28,6 @@ const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
 pub enum Command {
     Register(Registration),
     SetStanding(BrokerId, BrokerEpoch, Standing),
-    SetDraining(BrokerId, bool),
     RemoveBroker(BrokerId),
     CreateTopic {
         topic: NewTopic,
@@ -98,7 +97,6 @@ impl Controller {
         match command {
             Command::Register(registration) => self.register(registration)?,
             Command::SetStanding(id, epoch, standing) => self.set_standing(id, epoch, standing)?,
-            Command::SetDraining(id, draining) => self.set_draining(id, draining)?,
             Command::RemoveBroker(id) => self.remove_broker(id)?,
             Command::CreateTopic { topic, validate_only } => {
                 return self.create_topic(now_ms, topic, validate_only);

@@ -6,6 +6,7 @@ use tidelog_wire::{BrokerId, ErrorCode};
 
 use super::{Decision, refuse};
 use crate::Image;
+use crate::settings::Values;
 
 /// The brokers that may be given replicas, ordered so that neighbours are in different racks.
 pub(super) struct Ring<'a> {
@@ -15,9 +16,12 @@ pub(super) struct Ring<'a> {
 
 impl<'a> Ring<'a> {
     pub fn of(image: &'a Image) -> Self {
+        let nothing = Values::new();
+        let is_cordoned =
+            |id| image.layers(id, &nothing).text("cordoned.log.dirs").is_some_and(|it| !it.is_empty());
         let mut seen_in_rack = BTreeMap::new();
         let mut ranked = Vec::new();
-        for (id, broker) in image.brokers().iter().filter(|(_, broker)| !broker.draining) {
+        for (id, broker) in image.brokers().iter().filter(|(id, _)| !is_cordoned(**id)) {
             let seen: &mut usize = seen_in_rack.entry(&broker.rack).or_default();
             ranked.push((*seen, &broker.rack, *id));
             *seen += 1;

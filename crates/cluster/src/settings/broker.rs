@@ -15,22 +15,35 @@ const fn optional(name: &'static str, kind: Kind, doc: &'static str) -> Setting 
     Setting { name, kind, default: None, doc, synonyms: &[], dynamic: false }
 }
 
+const fn live(name: &'static str, kind: Kind, doc: &'static str) -> Setting {
+    Setting { dynamic: true, ..optional(name, kind, doc) }
+}
+
 #[rustfmt::skip]
 pub(super) static OWN: &[Setting] = &[
     optional("advertised.listeners", Text, "The addresses that clients are told to use. By default, the listeners'."),
     fixed("auto.create.topics.enable", Flag, "true", "Whether a client that asks for a missing topic creates it."),
+    fixed("auto.leader.rebalance.enable", Flag, "true", "Whether leadership returns to the preferred replicas by itself."),
     optional("broker.id", COUNT, "Another name for node.id."),
     optional("broker.rack", Text, "The rack or zone of this broker. Replicas are spread over racks."),
+    fixed("broker.session.timeout.ms", Kind::at_least(500), "2000", "How long a broker may be silent before it is fenced."),
     fixed("connections.max.idle.ms", Long(-1), "600000", "A connection is closed when it has been idle this long."),
     fixed("controller.listener.names", Text, "CONTROLLER", "The listeners that are not for clients."),
+    optional("controller.quorum.voters", Text, "Kafka's spelling of peers. One voter alone is ignored."),
+    live("cordoned.log.dirs", Text, "While this is set on a running broker, usually to *, it is given no new replicas."),
     optional("default.replication.factor", REPLICAS, "The replicas of a new topic. By default 3, or the voters if fewer."),
     fixed("delete.topic.enable", Flag, "true", "Whether topics can be deleted."),
     fixed("fetch.max.bytes", Kind::at_least(1024), "57671680", "The most record bytes in one reply to a fetch."),
-    fixed("group.initial.rebalance.delay.ms", COUNT, "0", "How long an empty group waits for more members."),
+    live("follower.replication.throttled.rate", Long(0),
+        "The bytes a second at which each leader sends this broker the replicas that a reassignment adds."),
+    fixed("group.initial.rebalance.delay.ms", COUNT, "0", "How long an empty group waits for more members. 3000 with peers."),
     fixed("group.max.session.timeout.ms", COUNT, "1800000", "The longest session timeout that a member may ask for."),
     fixed("group.max.size", POSITIVE, "2147483647", "The most members of one group."),
     fixed("group.min.session.timeout.ms", COUNT, "6000", "The shortest session timeout that a member may ask for."),
     fixed("http.listener", Text, "127.0.0.1:9308", "The address of the HTTP routes."),
+    fixed("leader.imbalance.check.interval.seconds", Int(1, 86_400), "10", "How often leadership returns to the preferred replicas."),
+    live("leader.replication.throttled.rate", Long(0),
+        "The bytes a second at which this broker fills the replicas that a reassignment adds."),
     optional("listener.security.protocol.map", Text, "The protocol of each named listener. Only PLAINTEXT is served."),
     fixed("listeners", Text, "PLAINTEXT://127.0.0.1:9092", "The addresses on which clients are served."),
     fixed("log.checkpoint.interval.ms", Long(1), "30000", "How often every log is synced and its state saved."),
@@ -57,7 +70,10 @@ pub(super) static OWN: &[Setting] = &[
     fixed("offsets.topic.num.partitions", POSITIVE, "50", "The partitions of __consumer_offsets."),
     fixed("offsets.topic.replication.factor", REPLICAS, "3", "The replicas that __consumer_offsets grows to as brokers join."),
     fixed("offsets.topic.segment.bytes", Kind::at_least(1 << 20), "104857600", "The segment size of __consumer_offsets."),
+    optional("peer.listener", Text, "The address on which other nodes are served. By default this node's in peers."),
+    optional("peers", Text, "The voters' node-to-node addresses, as ID=HOST:PORT with commas between."),
     fixed("producer.id.expiration.ms", POSITIVE, "86400000", "How long a partition remembers a silent producer."),
     fixed("queued.max.request.bytes", Long(-1), "268435456", "The memory for requests that are still arriving. -1 is no limit."),
+    fixed("replica.lag.time.max.ms", Long(1), "30000", "How long a follower may keep a record waiting and stay in sync."),
     fixed("socket.request.max.bytes", POSITIVE, "104857600", "The largest request."),
 ];

@@ -32,19 +32,19 @@ const MOOT_PREFIXES: &str = "add.partitions.to.txn. alter.log.dirs. controller.p
     remote.fetch. remote.list. remote.log. replica.fetch. replica.socket. replication.quota. share.coordinator. \
     share.fetch. socket.connection. transaction. transactional. unstable. zookeeper.";
 
-const MOOT: &str = "auto.leader.rebalance.enable background.threads broker.heartbeat.interval.ms \
-    broker.id.generation.enable broker.session.timeout.ms connection.failed.authentication.delay.ms \
-    controlled.shutdown.enable controller.socket.timeout.ms cordoned.log.dirs \
+const MOOT: &str = "background.threads broker.heartbeat.interval.ms \
+    broker.id.generation.enable connection.failed.authentication.delay.ms \
+    controlled.shutdown.enable controller.socket.timeout.ms \
     delete.records.purgatory.purge.interval.requests early.start.listeners fetch.purgatory.purge.interval.requests \
     follower.fetch.last.tiered.offset.enable initial.broker.registration.timeout.ms inter.broker.listener.name \
-    inter.broker.protocol.version leader.imbalance.check.interval.seconds leader.imbalance.per.broker.percentage \
+    inter.broker.protocol.version leader.imbalance.per.broker.percentage \
     log.cleaner.threads log.dir.failure.timeout.ms log.flush.offset.checkpoint.interval.ms \
     log.flush.scheduler.interval.ms log.flush.start.offset.checkpoint.interval.ms log.initial.task.delay.ms \
     log.message.format.version log.roll.jitter.hours metric.reporters num.io.threads num.network.threads \
     num.recovery.threads.per.data.dir num.replica.alter.log.dirs.threads num.replica.fetchers \
     offsets.load.buffer.size offsets.topic.compression.codec producer.id.expiration.check.interval.ms \
     producer.purgatory.purge.interval.requests queued.max.requests replica.high.watermark.checkpoint.interval.ms \
-    replica.lag.time.max.ms replica.selector.class request.timeout.ms reserved.broker.max.id \
+    replica.selector.class request.timeout.ms reserved.broker.max.id \
     server.max.startup.time.ms socket.listen.backlog.size socket.receive.buffer.bytes socket.send.buffer.bytes \
     telemetry.max.bytes unclean.leader.election.interval.ms";
 

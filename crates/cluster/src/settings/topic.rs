@@ -10,7 +10,7 @@ const HOUR: i64 = 60 * MINUTE;
 const TIERS: &str = "tiered storage";
 const NO_TIERS: &str = "Has no effect, since Tidelog has no tiered storage.";
 const INDEXES: &str = "Has no effect, since Tidelog sizes its own indexes.";
-const THROTTLES: &str = "Has no effect: a throttle rate covers every replica that is catching up.";
+const THROTTLES: &str = "Has no effect: a throttle rate covers every replica that a reassignment adds.";
 
 const fn setting(
     name: &'static str,

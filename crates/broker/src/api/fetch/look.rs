@@ -3,7 +3,7 @@
 use tidelog_replica::Replica;
 use tidelog_storage::{Read, ReadLimits, Slice};
 use tidelog_wire::fetch_reply::{Advice, PartitionStatus};
-use tidelog_wire::{ErrorCode, LeaderEpoch};
+use tidelog_wire::{BrokerId, ErrorCode, LeaderEpoch};
 use tokio::task::block_in_place;
 
 use super::session::{Key, Session, TopicRef, Want};
@@ -28,7 +28,7 @@ pub(super) fn at_all(caller: &Caller<'_>, session: &Session, max_bytes: usize) -
     let look = |(key, want): (&Key, &Want)| {
         // Only the first partition with records may exceed the limits, by one batch.
         let room = (want.max_bytes.min(max_bytes.saturating_sub(taken)), taken == 0);
-        let seen = at_one(caller, key, want, room).unwrap_or_else(|code| {
+        let seen = at_one(caller, key, want, session.rack.as_deref(), room).unwrap_or_else(|code| {
             let status =
                 PartitionStatus { advice: leader_of(caller, key, code), ..PartitionStatus::failed(code) };
             Seen { status, slice: None, urgent: true }
@@ -39,13 +39,34 @@ pub(super) fn at_all(caller: &Caller<'_>, session: &Session, max_bytes: usize) -
     session.wants.iter().map(look).collect()
 }
 
-fn at_one(caller: &Caller<'_>, key: &Key, want: &Want, room: (usize, bool)) -> Result<Seen, ErrorCode> {
-    let partition = {
+/// Where a client that named its rack is best served.
+#[derive(Default)]
+struct Nearby {
+    /// This node is an in-sync replica in that rack.
+    here: bool,
+    others: Vec<BrokerId>,
+}
+
+fn at_one(
+    caller: &Caller<'_>,
+    key: &Key,
+    want: &Want,
+    rack: Option<&str>,
+    room: (usize, bool),
+) -> Result<Seen, ErrorCode> {
+    let (partition, nearby) = {
         let catalog = caller.node.catalog.read();
-        catalog.replica_of(key.topic.find(&catalog)?, key.partition)?.0.clone()
+        let topic = key.topic.find(&catalog)?;
+        let partition = catalog.replica_of(topic, key.partition)?.0.clone();
+        let in_rack = |id: &BrokerId| catalog.image.brokers()[id].rack.as_deref() == rack;
+        let nearby = rack.and(topic.partition(key.partition)).map(|state| {
+            let others: Vec<_> = state.isr.iter().copied().filter(in_rack).collect();
+            Nearby { here: others.contains(&caller.node.id), others }
+        });
+        (partition, nearby.unwrap_or_default())
     };
-    let (status, read) =
-        partition.look_and_watch(&caller.watcher, |replica| Ok((find(replica, want, room)?, true)))?;
+    let look = |replica: &Replica| Ok((find(replica, want, &nearby, room)?, true));
+    let (status, read) = partition.look_and_watch(&caller.watcher, look)?;
     let slice =
         if matches!(read, Read::Cold(_)) { block_in_place(|| read.resolve()) } else { read.resolve() };
     let slice = slice.map_err(|error| partition.complain(error))?;
@@ -56,10 +77,16 @@ fn at_one(caller: &Caller<'_>, key: &Key, want: &Want, room: (usize, bool)) -> R
 fn find(
     replica: &Replica,
     want: &Want,
+    nearby: &Nearby,
     (max_bytes, at_least_one): (usize, bool),
 ) -> Result<(PartitionStatus, Read), ErrorCode> {
-    replica.check_leader(want.leader_epoch)?;
+    replica.check_epoch(want.leader_epoch)?;
     let log = replica.log();
+    // Only the leader can tell that an offset is out of range.
+    let may_serve = replica.is_following() && nearby.here && (log.start()..=log.end()).contains(&want.offset);
+    if replica.leader().is_none() && !may_serve {
+        return Err(ErrorCode::NotLeaderOrFollower);
+    }
     let status = PartitionStatus {
         error: None,
         high_watermark: log.committed(),
@@ -78,6 +105,14 @@ fn find(
     }
     if want.offset > log.end() {
         return Err(ErrorCode::OffsetOutOfRange);
+    }
+    let mut followers = replica
+        .leader()
+        .filter(|_| !nearby.here)
+        .into_iter()
+        .flat_map(|it| it.followers_holding(want.offset));
+    if let Some(nearer) = followers.find(|follower| nearby.others.contains(follower)) {
+        return Ok((PartitionStatus { advice: Some(Advice::ReadFrom(nearer)), ..status }, Read::Nothing));
     }
     let limits = ReadLimits { below: log.committed(), max_bytes, at_least_one };
     let has_room = max_bytes > 0 || at_least_one;

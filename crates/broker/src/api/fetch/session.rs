@@ -51,6 +51,8 @@ pub(super) struct Want {
 pub(super) struct Session {
     pub id: i32,
     pub wants: IndexMap<Key, Want>,
+    /// The client's, if it gave one.
+    pub rack: Option<String>,
     next_epoch: i32,
     by_id: bool,
     wants_keeping: bool,
@@ -94,6 +96,7 @@ impl Want {
 
 impl Session {
     fn update(&mut self, request: &FetchRequest) {
+        self.rack = (!request.rack_id.is_empty()).then(|| request.rack_id.to_string());
         for topic in &request.topics {
             let topic_ref = TopicRef::new(&topic.topic, topic.topic_id, self.by_id);
             for partition in &topic.partitions {

@@ -1,0 +1,73 @@
+//! The answering side of connections between nodes.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+
+use super::{Call, Greeting, MAX_CALL_BYTES, Purpose, Reply, receive, send};
+use crate::complaints::Complaints;
+use crate::control::Control;
+
+const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+/// A caller that vanished leaves a connection that never closes. One that is only quiet dials again.
+const MAX_IDLE: Duration = Duration::from_secs(600);
+
+/// It leaves this thread, so that record bytes never delay a heartbeat.
+pub type IncomingLink = (Greeting, std::net::TcpStream);
+
+pub async fn serve(control: Control, socket: TcpListener, links: mpsc::Sender<IncomingLink>) {
+    let complaints = Arc::new(Complaints::default());
+    loop {
+        let Ok((stream, address)) = socket.accept().await else {
+            sleep(ACCEPT_RETRY_DELAY).await;
+            continue;
+        };
+        let (control, links, complaints) = (control.clone(), links.clone(), complaints.clone());
+        tokio::spawn(async move {
+            let ended = converse(&control, stream, &links).await;
+            if let Some(mistake) =
+                ended.err().filter(|error| error.kind() == ErrorKind::InvalidData && complaints.is_due())
+            {
+                tracing::warn!("refused a node-to-node connection from {}: {mistake}", address.ip());
+            }
+        });
+    }
+}
+
+async fn converse(
+    control: &Control,
+    mut stream: TcpStream,
+    links: &mpsc::Sender<IncomingLink>,
+) -> io::Result<()> {
+    let greeting = timeout(GREETING_TIMEOUT, control.me.be_greeted(&mut stream)).await??;
+    if greeting.purpose == Purpose::Replication {
+        return links.try_send((greeting, stream.into_std()?)).map_err(io::Error::other);
+    }
+    let ended = answer_calls(control, &greeting, &mut stream).await;
+    if greeting.purpose == Purpose::Pulses
+        && ended.as_ref().is_err_and(|error| error.kind() != ErrorKind::TimedOut)
+    {
+        control.pulses.note_closed(greeting.run);
+    }
+    ended
+}
+
+async fn answer_calls(control: &Control, caller: &Greeting, stream: &mut TcpStream) -> io::Result<()> {
+    loop {
+        let reply = match timeout(MAX_IDLE, receive(stream, MAX_CALL_BYTES)).await?? {
+            Call::Raft(request) => {
+                Reply::Raft(control.quorum.answer(&request).await.map_err(io::Error::other)?)
+            }
+            Call::Pulse(pulse) => Reply::Pulse(control.answer_pulse(pulse)),
+            Call::Controller(business) => {
+                Reply::Controller(control.attend(caller.from, caller.run, business).await)
+            }
+        };
+        timeout(MAX_IDLE, send(stream, &reply)).await??;
+    }
+}
