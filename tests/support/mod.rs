@@ -1,5 +1,9 @@
 //! Runs the real binary as a broker, on free ports and a temporary directory.
 
+pub mod batches;
+pub mod requests;
+pub mod wire;
+
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -53,6 +57,10 @@ impl Broker {
         &self.kafka
     }
 
+    pub fn client(&self) -> wire::Client {
+        wire::Client::connect(&self.kafka)
+    }
+
     pub fn data_dir(&self) -> PathBuf {
         self.home.path().join("data")
     }
@@ -94,7 +102,8 @@ impl Broker {
             return false;
         };
         let line = line.unwrap();
-        let (kafka, http) = line.strip_prefix("tidelog is ready: kafka ").unwrap().split_once(", http ").unwrap();
+        let (kafka, http) =
+            line.strip_prefix("tidelog is ready: kafka ").unwrap().split_once(", http ").unwrap();
         (self.kafka, self.http) = (kafka.split(' ').next().unwrap().into(), http.into());
         true
     }
