@@ -75,7 +75,8 @@ impl Control {
         if is_sole_voter && !had_their_say {
             return not_yet("the peers have not answered".into());
         }
-        if status.members.is_empty() && self.controller().is_none() {
+        // A node without a peer address counts as its own controller from the start.
+        if status.members.is_empty() && (self.address.is_empty() || self.controller().is_none()) {
             return match self.try_to_found().await? {
                 true => Box::pin(self.try_to_join(began)).await,
                 false if unheard.is_empty() => not_yet("no peer knows of a controller".into()),
