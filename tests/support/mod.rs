@@ -1,6 +1,7 @@
 //! Runs the real binary as a broker, on free ports and a temporary directory.
 
 pub mod batches;
+pub mod cluster;
 pub mod requests;
 pub mod wire;
 
@@ -11,7 +12,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
 
 /// Only a failing test waits this long.
@@ -110,6 +111,12 @@ impl Broker {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_raw(self.pid() as i32).unwrap(), signal).unwrap();
+    }
+
+    /// Returns when every thread has stopped.
+    pub fn freeze(&self) {
+        self.signal(Signal::STOP);
+        waitid(WaitId::Pid(Pid::from_raw(self.pid() as i32).unwrap()), WaitIdOptions::STOPPED).unwrap();
     }
 
     pub fn await_exit(&mut self) -> ExitStatus {
