@@ -36,7 +36,9 @@ pub async fn handle(node: &Node, request: DescribeQuorumRequest, version: i16) -
         Ok(Outcome::Quorum(status)) => status,
         Ok(_) => return reply.with_error_code(ErrorCode::UnknownServerError.code()),
         Err(refusal) => {
-            return reply.with_error_code(refusal.code.code()).with_error_message(Some(text(refusal.message)));
+            return reply
+                .with_error_code(refusal.code.code())
+                .with_error_message(Some(text(refusal.message)));
         }
     };
     let state = |member: &Member| {
