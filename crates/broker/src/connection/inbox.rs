@@ -22,6 +22,11 @@ const GROWTH: usize = 4;
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
 /// While memory is wanted, a sender that brings less than this in an interval has stalled.
 const MIN_BYTES_PER_REVIEW: usize = 64 << 10;
+/// A sender that waits for memory may have stalled too, which would show only once it had some, so a crowd
+/// of them could hold up the queue for an hour. By this time a client has given its request up anyway.
+const MAX_WAIT_FOR_MEMORY: Duration = Duration::from_secs(30);
+/// Clients open with a small request, so a connection that does not is the first to lose its place.
+const MAX_WAIT_OF_FIRST_REQUEST: Duration = Duration::from_secs(1);
 
 pub struct Inbox<'a> {
     buffer: BytesMut,
@@ -30,8 +35,9 @@ pub struct Inbox<'a> {
     max_frame_bytes: usize,
     /// The last read took all the room there was.
     filled: bool,
-    /// This connection is not reading because it has no room.
-    starved: bool,
+    /// When the request that is arriving first outgrew the buffer.
+    outgrown: Option<Instant>,
+    max_wait: Duration,
     reviewed: Instant,
     bytes_since_review: usize,
 }
@@ -44,7 +50,8 @@ impl<'a> Inbox<'a> {
             share: budget.share(),
             max_frame_bytes,
             filled: false,
-            starved: false,
+            outgrown: None,
+            max_wait: MAX_WAIT_OF_FIRST_REQUEST,
             reviewed: Instant::now(),
             bytes_since_review: 0,
         }
@@ -69,6 +76,7 @@ impl<'a> Inbox<'a> {
         if self.buffer.len() < declared {
             return Ok(None);
         }
+        (self.outgrown, self.max_wait) = (None, MAX_WAIT_FOR_MEMORY);
         self.buffer.advance(SIZE_BYTES);
         Ok(Some(self.buffer.split_to(declared - SIZE_BYTES).freeze()))
     }
@@ -100,9 +108,9 @@ impl<'a> Inbox<'a> {
         let mut capacity = self.capacity;
         if held >= capacity {
             capacity = (capacity * GROWTH).min(needed.next_multiple_of(FREE_BYTES));
-            self.starved = true;
+            self.outgrown.get_or_insert_with(Instant::now);
             self.share.grow_to(capacity.saturating_sub(FREE_BYTES)).await;
-            (self.starved, self.reviewed, self.bytes_since_review) = (false, Instant::now(), 0);
+            (self.reviewed, self.bytes_since_review) = (Instant::now(), 0);
         } else if self.filled
             && capacity < BUSY_BYTES
             && self.share.try_grow_to((capacity * 2).saturating_sub(FREE_BYTES))
@@ -124,8 +132,13 @@ impl<'a> Inbox<'a> {
         self.share.release();
     }
 
+    /// Nothing more can be read until the buffer grows.
+    fn is_starved(&self) -> bool {
+        self.buffer.len() >= self.capacity
+    }
+
     pub fn next_review(&self) -> Option<Instant> {
-        (self.capacity > FREE_BYTES).then(|| self.reviewed + REVIEW_INTERVAL)
+        (self.capacity > FREE_BYTES || self.is_starved()).then(|| self.reviewed + REVIEW_INTERVAL)
     }
 
     /// Gives an idle buffer back, and gives up on a sender that stalls while others wait for memory.
@@ -134,10 +147,16 @@ impl<'a> Inbox<'a> {
             return Ok(());
         }
         self.reviewed = Instant::now();
+        let waited_too_long = self.outgrown.is_some_and(|since| since.elapsed() >= self.max_wait);
+        if self.is_starved() && waited_too_long && self.share.is_wanted() {
+            return Err(Close::Refused(
+                "its request waited too long for memory (queued.max.request.bytes)".into(),
+            ));
+        }
         match std::mem::take(&mut self.bytes_since_review) {
             MIN_BYTES_PER_REVIEW.. => {}
             _ if self.buffer.is_empty() => self.shrink(),
-            _ if self.share.is_wanted() && !self.starved => {
+            _ if self.share.is_wanted() && !self.is_starved() => {
                 return Err(Close::Refused(
                     "it stalled in the middle of a request while memory was short".into(),
                 ));
