@@ -107,7 +107,8 @@ impl<'a> Inbox<'a> {
         }
         let mut capacity = self.capacity;
         if held >= capacity {
-            capacity = (capacity * GROWTH).min(needed.next_multiple_of(FREE_BYTES));
+            // What arrived behind a parked request may be more than the capacity.
+            capacity = (held * GROWTH).min(needed.next_multiple_of(FREE_BYTES));
             self.outgrown.get_or_insert_with(Instant::now);
             self.share.grow_to(capacity.saturating_sub(FREE_BYTES)).await;
             (self.reviewed, self.bytes_since_review) = (Instant::now(), 0);
