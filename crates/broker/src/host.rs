@@ -108,6 +108,10 @@ impl Host {
     pub fn report(&self, error: tidelog_storage::Error) {
         match error {
             tidelog_storage::Error::SyncFailed { .. } => self.halt.pull(error),
+            tidelog_storage::Error::Damaged(_) => tracing::error!(
+                "{error}\n  help: stop the broker and restore that file from a backup, or give the records up \
+                 by trimming the partition past them with `tidelog topics trim`"
+            ),
             _ => tracing::error!("{error}"),
         }
     }
