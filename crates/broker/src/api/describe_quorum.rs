@@ -4,6 +4,7 @@ use kafka_protocol::messages::describe_quorum_response::{
 use kafka_protocol::messages::{DescribeQuorumRequest, DescribeQuorumResponse};
 use tidelog_quorum::Member;
 use tidelog_wire::ErrorCode;
+use uuid::Uuid;
 
 use super::fields::text;
 use crate::clock;
@@ -46,7 +47,7 @@ pub async fn handle(node: &Node, request: DescribeQuorumRequest, version: i16) -
         let time_if = |holds: bool| if holds { clock::wall_ms() } else { -1 };
         ReplicaState::default()
             .with_replica_id(member.id.node.into())
-            .with_replica_directory_id(member.id.directory)
+            .with_replica_directory_id(if version >= 2 { member.id.directory } else { Uuid::nil() })
             .with_log_end_offset(member.holds as i64)
             .with_last_fetch_timestamp(time_if(is_heard))
             .with_last_caught_up_timestamp(time_if(is_heard && member.holds >= status.applied))
