@@ -4,6 +4,7 @@ use kafka_protocol::messages::DeleteGroupsRequest;
 use tidelog_wire::ErrorCode;
 
 use crate::member::{GROUP, Member, await_state, describe};
+use crate::support::batches::{plain, records_in};
 use crate::support::eventually;
 use crate::support::requests::{self, Topic, text};
 use crate::support::wire::outcome;
@@ -98,4 +99,22 @@ fn a_deleted_group_and_a_deleted_topic_take_their_commits_with_them() {
     client.delete_topic(&topic);
     let namesake = client.create_topic("orders", 1, &[]);
     assert_eq!(client.committed("other", &namesake, 0), Ok(-1));
+}
+
+#[test]
+fn commits_are_records_in_a_topic_that_can_be_read_and_is_compacted() {
+    let settings = ["offsets.topic.num.partitions=1", "log.cleaner.backoff.ms=10"];
+    let (mut broker, mut client, topic) = start(&settings, &[]);
+    client.find_coordinator(GROUP);
+    (0..5).for_each(|offset| client.commit(&requests::commit(GROUP, &topic, 0, offset)).unwrap());
+    let listed = client.ask(&requests::metadata(&["__consumer_offsets"])).topics.remove(0);
+    let offsets = Topic { name: listed.name.unwrap(), id: listed.topic_id };
+    assert_eq!(client.produce(&offsets, 0, &plain(&["forged"])), Err(ErrorCode::InvalidTopicException));
+
+    client.set(&offsets, "max.compaction.lag.ms", "1");
+    let left = eventually("one record is left", || {
+        Some(records_in(&client.read_log(&offsets, 0))).filter(|records| records.len() == 1)
+    });
+    assert_eq!(left[0].key.as_deref(), Some("\0\x01\0\x07billing\0\x06orders\0\0\0\0"));
+    assert_eq!(crash(&mut broker).committed(GROUP, &topic, 0), Ok(4));
 }

@@ -36,7 +36,10 @@ fn assert_serves(client: &mut Client, topic: &Topic, value_bytes: usize) {
 #[track_caller]
 fn assert_unhurt(broker: &Broker) {
     let log = broker.log();
-    assert!(!log.contains("panicked") && !log.contains("cannot be encoded"));
+    assert_eq!(
+        log.lines().find(|line| line.contains("panicked") || line.contains("cannot be encoded")),
+        None
+    );
     assert_eq!(broker.get("/readyz"), 200);
 }
 
