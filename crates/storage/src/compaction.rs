@@ -210,7 +210,7 @@ impl Pass {
             output.note_batch(&header);
             let time_ms =
                 Arrival::covering(&arrivals, base).map_or(input.summary.first_arrival_ms, |at| at.time_ms);
-            output.note_arrival(Arrival { offset: base, time_ms });
+            output.inherit_arrival(Arrival { offset: base, time_ms });
             if buffer.len() >= STREAMING {
                 output.files.data.write(written, &buffer)?;
                 written = output.summary.size;

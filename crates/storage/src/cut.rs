@@ -149,7 +149,7 @@ fn head_of(segment: &Segment, from: Offset) -> Result<Segment> {
         .arrivals()?
         .into_iter()
         .filter(|arrival| arrival.offset < end)
-        .for_each(|it| head.note_arrival(it));
+        .for_each(|it| head.inherit_arrival(it));
     head.journaled_arrivals = head.summary.arrival_entries;
     head.synced_size = head.synced_size.min(size);
     head.trusted_from = head.trusted_from.min(size);

@@ -276,7 +276,7 @@ impl Opening {
             let active = log.segments.last_mut().expect("the batch went into it");
             let known = Arrival::covering(&self.arrivals, header.base_offset).map(|arrival| arrival.time_ms);
             if let Some(time_ms) = known.or((active.summary.arrival_entries == 0).then_some(now_ms)) {
-                active.note_arrival(Arrival { offset: header.base_offset, time_ms });
+                active.inherit_arrival(Arrival { offset: header.base_offset, time_ms });
             }
         }
         Ok(())

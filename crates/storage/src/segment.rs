@@ -143,10 +143,18 @@ impl Segment {
 
     /// Keeps the time unless the last entry covers it.
     pub fn note_arrival(&mut self, arrival: Arrival) {
+        let apart_ms = arrival.time_ms.abs_diff(self.summary.last_arrival.time_ms);
+        if self.summary.arrival_entries == 0 || apart_ms >= arrivals::INTERVAL_MS {
+            self.inherit_arrival(arrival);
+        }
+    }
+
+    /// Keeps another segment's entry. It already stands for a whole second, so only its like can cover it.
+    pub fn inherit_arrival(&mut self, arrival: Arrival) {
         let summary = &mut self.summary;
         if summary.arrival_entries == 0 {
             summary.first_arrival_ms = arrival.time_ms;
-        } else if arrival.time_ms.abs_diff(summary.last_arrival.time_ms) < arrivals::INTERVAL_MS {
+        } else if arrival.time_ms == summary.last_arrival.time_ms {
             return;
         }
         summary.last_arrival = arrival;

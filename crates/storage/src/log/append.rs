@@ -127,8 +127,10 @@ impl Log {
             return Err(error);
         }
         for (BatchHeader { base_offset: offset, .. }, _) in batches {
-            let time_ms = Arrival::covering(arrivals, *offset).map_or(now_ms, |arrival| arrival.time_ms);
-            active.note_arrival(Arrival { offset: *offset, time_ms });
+            match Arrival::covering(arrivals, *offset) {
+                Some(known) => active.inherit_arrival(Arrival { offset: *offset, ..known }),
+                None => active.note_arrival(Arrival { offset: *offset, time_ms: now_ms }),
+            }
         }
         for (header, _) in batches {
             if self.recent.len() == RECENT_BATCHES {
