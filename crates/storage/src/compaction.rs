@@ -152,6 +152,7 @@ impl Pass {
         stop: &impl Fn() -> bool,
         outputs: &mut Vec<Segment>,
     ) -> Result<bool> {
+        self.inputs.iter().try_for_each(Segment::check_headers)?;
         self.map_keys(policy.key_map_bytes / BYTES_PER_KEY, stop)?;
         self.inputs.retain(|input| input.summary.id.base < self.keys.below);
         let inputs = self.inputs.clone();

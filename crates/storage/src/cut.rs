@@ -132,6 +132,7 @@ fn head_of(segment: &Segment, from: Offset) -> Result<Segment> {
             end: entry.offset,
             size: entry.position,
             records: entry.records_before,
+            chain: entry.chain_before,
             first_timestamp: segment.summary.first_timestamp,
             max_timestamp: entry.max_timestamp_before,
             index_entries: count,

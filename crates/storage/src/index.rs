@@ -4,37 +4,39 @@ use tidelog_wire::batch::crc32c;
 use tidelog_wire::{Offset, Reader};
 
 use crate::File;
+use crate::chain::Chain;
 
-/// At most this many bytes, plus one batch, lie between entries: 1 MiB of index for each GiB of data.
+/// At most this many bytes, plus one batch, lie between entries: 1.4 MiB of index for each GiB of data.
 pub(crate) const INTERVAL_BYTES: u64 = 32 << 10;
-pub(crate) const ENTRY_BYTES: usize = 36;
+pub(crate) const ENTRY_BYTES: usize = 44;
 
-/// The start of a batch, and what lies before it in its segment. Every field only grows from entry to entry.
+/// The start of a batch, and what lies before it in its segment. Only `chain_before` does not grow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct IndexEntry {
     pub offset: Offset,
     pub position: u64,
     pub max_timestamp_before: i64,
     pub records_before: u64,
+    pub chain_before: Chain,
 }
 
 impl IndexEntry {
     pub fn encode(&self, out: &mut Vec<u8>) {
-        put_checked(
-            [self.offset.0, self.position as i64, self.max_timestamp_before, self.records_before as i64],
-            out,
-        );
+        let [position, records, chain] =
+            [self.position, self.records_before, self.chain_before.0].map(|number| number as i64);
+        put_checked([self.offset.0, position, self.max_timestamp_before, records, chain], out);
     }
 
     fn read(file: &dyn File, place: usize) -> Option<Self> {
         let mut bytes = [0; ENTRY_BYTES];
         file.read_at((place * ENTRY_BYTES) as u64, &mut bytes).ok()?;
-        let [offset, position, max_timestamp_before, records_before] = get_checked(&bytes)?;
+        let [offset, position, max_timestamp_before, records_before, chain_before] = get_checked(&bytes)?;
         Some(Self {
             offset: Offset(offset),
             position: position as u64,
             max_timestamp_before,
             records_before: records_before as u64,
+            chain_before: Chain(chain_before as u64),
         })
     }
 

@@ -15,6 +15,7 @@ use tidelog_wire::batch::crc32c;
 use tidelog_wire::{Malformed, Offset, Reader};
 
 use crate::arrivals::Arrival;
+use crate::chain::Chain;
 use crate::scan::{STREAMING, Window};
 use crate::{Damage, Disk, File, Result, Syncable};
 
@@ -31,6 +32,8 @@ pub(crate) struct Entry<'a> {
     pub arrivals: Vec<Arrival>,
     /// With this frame, the log is durable below here.
     pub synced: Offset,
+    /// The chain of the segment that reaches `synced`, at that point.
+    pub chain: Option<Chain>,
     /// The segment and position that the frame's data belongs at, if it has any.
     pub place: Option<(Offset, u64)>,
 }

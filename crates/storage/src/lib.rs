@@ -7,6 +7,7 @@
 //! does that slow work, taking each log's lock only briefly before and after, through [`SharedLog`].
 
 mod arrivals;
+mod chain;
 mod checkpoint;
 mod compaction;
 mod cut;

@@ -13,12 +13,15 @@ use parking_lot::Mutex;
 use tidelog_wire::{Offset, PartitionId};
 
 use crate::arrivals::Arrival;
+use crate::chain::{self, Chain};
 use crate::journal::{self, Entry};
 use crate::names::{self, SegmentId};
 use crate::scan::{HOPPING, STREAMING, Scanner, Window};
 use crate::segment::{Segment, Summary};
 use crate::state::State;
 use crate::{Damage, Disk, Error, File, Log, Result, Store, Syncable, index};
+
+const NOTE_ENTRY_BYTES: usize = 20;
 
 /// Every log that has files.
 pub type Recovered = BTreeMap<PartitionId, Result<Log, Unusable>>;
@@ -45,6 +48,8 @@ struct Opening {
     dir: Arc<Path>,
     state: Result<State, Damage>,
     synced: Offset,
+    /// What each sync since the checkpoint covered, by where it ended.
+    chains: BTreeMap<Offset, Chain>,
     arrivals: Vec<Arrival>,
     /// The segment that the journal last wrote to.
     replaying: Option<(Offset, Arc<dyn File>)>,
@@ -124,7 +129,8 @@ impl Opening {
             Err(error) if error.is_not_found() => Ok(State::default()),
             other => sort(other)?,
         };
-        Ok(Self { dir: dir.into(), state, synced: Offset(0), arrivals: Vec::new(), replaying: None })
+        let (synced, chains, arrivals, replaying) = Default::default();
+        Ok(Self { dir: dir.into(), state, synced, chains, arrivals, replaying })
     }
 
     fn replay(&mut self, disk: &dyn Disk, entry: Entry<'_>, data: &[u8]) -> Result<()> {
@@ -133,6 +139,7 @@ impl Opening {
             return Ok(());
         }
         self.synced = self.synced.max(entry.synced);
+        self.chains.extend(entry.chain.filter(|_| entry.synced > saved_end).map(|it| (entry.synced, it)));
         self.arrivals.extend(entry.arrivals.into_iter().filter(|arrival| arrival.offset >= saved_end));
         let Some((base, position)) = entry.place.filter(|_| entry.synced > saved_end) else { return Ok(()) };
         let file = match self.replaying.take() {
@@ -149,8 +156,11 @@ impl Opening {
         let note = disk.open(&self.dir.join(names::DAMAGED));
         let was_damaged = names.iter().any(|name| name == names::DAMAGED);
         if was_damaged {
-            let noted = String::from_utf8_lossy(&note.read_all()?).trim().parse().unwrap_or(0);
-            self.synced = self.synced.max(Offset(noted));
+            let noted = note.read_all()?;
+            for [end, chain] in noted.chunks_exact(NOTE_ENTRY_BYTES).filter_map(index::get_checked) {
+                self.synced = self.synced.max(Offset(end));
+                self.chains.insert(Offset(end), Chain(chain as u64));
+            }
         }
         self.arrivals.sort_by_key(|arrival| arrival.offset);
 
@@ -166,8 +176,12 @@ impl Opening {
             Err(damage) => Err(Unusable::Saved { damage, dir }),
         };
         if outcome.is_err() {
-            // The journal is about to go, so its mark and its data must stay here.
-            disk.create(note.path())?.write(0, format!("{synced:020}\n").as_bytes())?;
+            // The journal is about to go, so its marks and its data must stay here.
+            let mut marks = Vec::new();
+            self.chains
+                .iter()
+                .for_each(|(end, chain)| index::put_checked([end.0, chain.0 as i64], &mut marks));
+            disk.create(note.path())?.write(0, &marks)?;
             let files =
                 disk.list(&self.dir)?.into_iter().map(|name| Syncable::File(disk.open(&self.dir.join(name))));
             let dirs = self.dir.ancestors().take(2).map(|dir| Syncable::Dir(dir.to_owned()));
@@ -261,11 +275,21 @@ impl Opening {
         let Some(Segment { files, summary, .. }) = log.active().cloned() else { return Ok(()) };
         let window = Window::new(&*files.data, files.data.size()?, STREAMING);
         let mut scanner = Scanner::new(window, summary.size, summary.end, false);
-        let mut position = summary.size;
+        let (mut position, mut chain) = (summary.size, summary.chain);
+        let mut vouched = (position, summary.end);
         while (position == 0 || !has_segment_at(log.end()))
             && let Some(batch) = scanner.next()?
         {
             let header = batch.header;
+            chain = chain.with(&header);
+            match self.chains.get(&header.end_offset()) {
+                Some(synced) if *synced != chain => {
+                    let (path, (position, offset)) = (files.data.path().to_owned(), vouched);
+                    return Err(Damage { path, position, offset: Some(offset), cause: chain::BROKEN }.into());
+                }
+                Some(_) => vouched = (position + header.size as u64, header.end_offset()),
+                None => {}
+            }
             if header.end_offset() > self.synced {
                 // After a failed sync these pages count as clean although the device never got them.
                 files.data.write(position, batch.bytes())?;

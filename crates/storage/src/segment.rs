@@ -8,9 +8,10 @@ use tidelog_wire::Offset;
 use tidelog_wire::batch::{Batch, BatchHeader, Record};
 
 use crate::arrivals::{self, Arrival};
+use crate::chain::{self, Chain};
 use crate::index::{self, IndexEntry};
 use crate::names::{self, SegmentId};
-use crate::scan::{Scanner, Window};
+use crate::scan::{HOPPING, Scanner, Window};
 use crate::{Damage, Disk, File, Result};
 
 /// All that a start needs to know of a segment without reading it.
@@ -20,6 +21,7 @@ pub(crate) struct Summary {
     pub end: Offset,
     pub size: u64,
     pub records: u64,
+    pub chain: Chain,
     pub first_timestamp: i64,
     pub max_timestamp: i64,
     pub first_arrival_ms: i64,
@@ -36,6 +38,7 @@ impl Summary {
             end: id.base,
             size: 0,
             records: 0,
+            chain: Chain::default(),
             first_timestamp: i64::MIN,
             max_timestamp: i64::MIN,
             first_arrival_ms: 0,
@@ -131,11 +134,13 @@ impl Segment {
                 position: summary.size,
                 max_timestamp_before: summary.max_timestamp,
                 records_before: summary.records,
+                chain_before: summary.chain,
             });
             summary.index_entries += 1;
             summary.last_indexed_position = summary.size;
         }
         summary.end = header.end_offset();
+        summary.chain = summary.chain.with(header);
         summary.size += header.size as u64;
         summary.records += u64::from(header.record_count.unsigned_abs());
         summary.max_timestamp = summary.max_timestamp.max(header.max_timestamp);
@@ -214,6 +219,56 @@ impl Segment {
     pub fn scan_at(&self, read_ahead: usize, position: u64, offset: Offset) -> Scanner<'_> {
         let window = Window::new(&*self.files.data, self.summary.size, read_ahead);
         Scanner::new(window, position, offset, self.summary.id.is_compacted())
+    }
+
+    /// How far the headers are known to be sound, from the index entry before `from` to `position` if all are.
+    /// It is an error if that is not past `from`.
+    pub fn sound_headers(&self, from: Offset, position: u64) -> Result<u64> {
+        let entry = self.index_entry(|entry| entry.offset <= from).map(|(_, entry)| entry);
+        let (mut sound, mut offset, mut chain) = entry
+            .map_or((0, self.summary.id.base, Chain::default()), |it| {
+                (it.position, it.offset, it.chain_before)
+            });
+        let mut scanner = self.scan_at(HOPPING, sound, offset);
+        while sound < position || offset <= from {
+            let header = match scanner.peek() {
+                Ok(Some(header)) => header,
+                Err(error) if offset <= from => return Err(error),
+                _ => break,
+            };
+            scanner.skip(&header);
+            chain = chain.with(&header);
+            let reached = scanner.position;
+            let recorded = if reached == self.summary.size {
+                Some((self.summary.end, self.summary.chain))
+            } else if reached - sound >= index::INTERVAL_BYTES {
+                let entry = self.index_entry(|entry| entry.position <= reached);
+                entry.filter(|(_, it)| it.position == reached).map(|(_, it)| (it.offset, it.chain_before))
+            } else {
+                None
+            };
+            match recorded {
+                Some((next, recorded)) if recorded == chain => (sound, offset) = (reached, next),
+                Some(_) if offset <= from => {
+                    return Err(self.scan_at(0, sound, offset).damage(chain::BROKEN));
+                }
+                Some(_) => break,
+                None => {}
+            }
+        }
+        Ok(sound)
+    }
+
+    /// Checks every header, so that what is copied from here does not get a fresh checksum for old damage.
+    pub fn check_headers(&self) -> Result<()> {
+        let mut scanner = self.scan_at(HOPPING, 0, self.summary.id.base);
+        let mut chain = Chain::default();
+        while let Some(header) = scanner.peek()? {
+            scanner.skip(&header);
+            chain = chain.with(&header);
+        }
+        let broken = || self.scan_at(0, 0, self.summary.id.base).damage(chain::BROKEN);
+        if chain == self.summary.chain { Ok(()) } else { Err(broken()) }
     }
 
     /// The records of one of this segment's batches.

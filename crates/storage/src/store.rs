@@ -192,7 +192,8 @@ impl Unsynced {
         let log = self.dir.file_name().and_then(|name| name.to_str()).expect("the store named the directory");
         for segment in &self.segments {
             let (summary, arrivals) = (&segment.summary, segment.unjournaled_arrivals().to_vec());
-            let mut entry = Entry { log, era: self.era, arrivals, synced: summary.end, place: None };
+            let (synced, chain) = (summary.end, Some(summary.chain));
+            let mut entry = Entry { log, era: self.era, arrivals, synced, chain, place: None };
             match route {
                 Route::Journal => {
                     entry.place = Some((summary.id.base, segment.synced_size));
@@ -200,7 +201,7 @@ impl Unsynced {
                 }
                 Route::OwnFiles => journal.add(&entry, None)?,
                 Route::Later if entry.arrivals.is_empty() => {}
-                Route::Later => journal.add(&Entry { synced: self.synced, ..entry }, None)?,
+                Route::Later => journal.add(&Entry { synced: self.synced, chain: None, ..entry }, None)?,
             }
         }
         Ok(())

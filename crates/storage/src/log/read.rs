@@ -89,7 +89,8 @@ impl Seek {
     /// Finds the batches and brings them into the page cache.
     ///
     /// Bytes that come from the device, or from before this process, are checked first, so that damage is
-    /// never served. The batches before a damaged one still are.
+    /// never served. The batches before a damaged one still are, or for a damaged header those before
+    /// the index entry in front of it.
     pub fn resolve(self) -> Result<Slice> {
         let Self { segment, from, limits } = &self;
         let mut scanner = segment.scan(HOPPING, |entry| entry.offset <= *from);
@@ -108,7 +109,8 @@ impl Seek {
             let next = scanner.skip_while(wanted)?.map(|header| header.base_offset);
             (scanner.position.max(start), next.unwrap_or(segment.summary.end))
         } else {
-            self.check(start, first.base_offset, allowed, wanted)?
+            let sound = segment.sound_headers(*from, last_position)?;
+            self.check(start, first.base_offset, allowed, |header, end| end <= sound && wanted(header, end))?
         };
         Ok(Slice { file, range: start..end, end: next })
     }
