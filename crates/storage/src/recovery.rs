@@ -77,6 +77,11 @@ impl Store {
                 None => {}
             }
         }
+        // A killed process leaves renames and removals in the cache, where a power cut could still undo them.
+        let dirs = openings.values().map(|opening| opening.dir.to_path_buf());
+        let dirs = dirs.chain([store.logs_dir.clone(), store.journal_dir.clone()]);
+        disk.sync(&dirs.map(Syncable::Dir).collect::<Vec<_>>())?;
+
         journal::replay(disk, &store.journal_dir, |entry, data| {
             let Some(id) = names::parse_dir(entry.log).filter(|id| wanted(*id)) else { return Ok(()) };
             let opening = match openings.entry(id) {
@@ -91,8 +96,9 @@ impl Store {
         })?;
 
         let (mut ids, mut logs, mut recovered) = (Vec::new(), Vec::new(), Recovered::new());
+        let mut tails = Vec::new();
         for (id, opening) in openings {
-            match opening.finish(disk, now_ms)? {
+            match opening.finish(disk, now_ms, &mut tails)? {
                 Ok(log) => {
                     ids.push(id);
                     logs.push(Mutex::new(log));
@@ -100,6 +106,8 @@ impl Store {
                 Err(unusable) => drop(recovered.insert(id, Err(unusable))),
             }
         }
+        // What was cut, now or by a killed process, must not come back behind new records after a power cut.
+        disk.sync(&tails)?;
         store.checkpoint_all(|| logs.iter().collect())?;
         let logs = logs.into_iter().map(|log| Ok(log.into_inner()));
         recovered.extend(ids.into_iter().zip(logs));
@@ -151,7 +159,12 @@ impl Opening {
         Ok(())
     }
 
-    fn finish(mut self, disk: &dyn Disk, now_ms: i64) -> Result<Result<Log, Unusable>> {
+    fn finish(
+        mut self,
+        disk: &dyn Disk,
+        now_ms: i64,
+        tails: &mut Vec<Syncable>,
+    ) -> Result<Result<Log, Unusable>> {
         let names = disk.list(&self.dir)?;
         let note = disk.open(&self.dir.join(names::DAMAGED));
         let was_damaged = names.iter().any(|name| name == names::DAMAGED);
@@ -168,11 +181,8 @@ impl Opening {
         let saved = sort(state.map_err(Error::from).and_then(|state| self.open_saved(disk, state, &names)))?;
         let (synced, dir) = (self.synced, self.dir.to_path_buf());
         let outcome = match saved {
-            Ok(log) => sort(self.extend(disk, log, &names, now_ms))?.map_err(|damage| Unusable::Tail {
-                damage,
-                synced,
-                dir,
-            }),
+            Ok(log) => sort(self.extend(disk, log, &names, now_ms, tails))?
+                .map_err(|damage| Unusable::Tail { damage, synced, dir }),
             Err(damage) => Err(Unusable::Saved { damage, dir }),
         };
         if outcome.is_err() {
@@ -221,7 +231,14 @@ impl Opening {
     }
 
     /// Adds the batches written since the checkpoint. Nothing is cut or removed unless all that was synced is there.
-    fn extend(&self, disk: &dyn Disk, mut log: Log, names: &[String], now_ms: i64) -> Result<Log> {
+    fn extend(
+        &self,
+        disk: &dyn Disk,
+        mut log: Log,
+        names: &[String],
+        now_ms: i64,
+        tails: &mut Vec<Syncable>,
+    ) -> Result<Log> {
         let files: Vec<_> = names.iter().filter_map(|name| Some((SegmentId::parse(name)?, name))).collect();
         let has_segment_at = |base| {
             let wanted = (SegmentId::first_generation(base), names::DATA);
@@ -246,23 +263,20 @@ impl Opening {
             return Err(damage.unwrap_or_else(|| missing(path, last.size, Some(log.end()))).into());
         }
 
-        let mut cut = Vec::new();
         for segment in &log.segments[first_extended..] {
             let (data, size) = (&segment.files.data, segment.summary.size);
             if data.size()? > size {
                 tracing::warn!("cutting {} at byte {size}: the rest was never synced", data.path().display());
                 data.truncate(size)?;
-                cut.push(Syncable::File(data.clone()));
             }
+            tails.push(Syncable::File(data.clone()));
         }
         for ((id, _), name) in &files {
             if log.segments.binary_search_by_key(id, |segment| segment.summary.id).is_err() {
                 disk.remove(&self.dir.join(name))?;
-                cut.push(Syncable::Dir(self.dir.to_path_buf()));
+                tails.push(Syncable::Dir(self.dir.to_path_buf()));
             }
         }
-        // What was cut must not come back behind new records after the next power cut.
-        disk.sync(&cut)?;
         Ok(log)
     }
 
