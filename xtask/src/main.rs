@@ -6,6 +6,7 @@ mod crash;
 mod diff;
 mod lint;
 mod reference;
+mod sim;
 
 use clap::Parser;
 
@@ -24,6 +25,8 @@ enum Chore {
     Lint,
     /// Run Apache Kafka on a free loopback port, to try something against it
     Reference(reference::Args),
+    /// Run the simulator, or replay one of its seeds
+    Sim(sim::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -34,5 +37,6 @@ fn main() -> anyhow::Result<()> {
         Chore::Compat(args) => compat::run(args),
         Chore::Lint => lint::run(),
         Chore::Reference(args) => reference::run(args),
+        Chore::Sim(args) => sim::run(args),
     }
 }

@@ -1,0 +1,80 @@
+//! Running one seed, and telling what happened in it.
+
+use std::cell::RefCell;
+use std::fmt::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+
+use crate::storage;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Simulation {
+    /// One node's logs, against a model of what they should hold.
+    Storage,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub simulation: Simulation,
+    pub seed: u64,
+    pub cause: String,
+}
+
+/// One line for each step, if anyone wants them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Trace(Option<Rc<RefCell<String>>>);
+
+impl Simulation {
+    pub const ALL: [Self; 1] = [Self::Storage];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Storage => "storage",
+        }
+    }
+
+    pub fn run(self, seed: u64) -> Result<(), Failure> {
+        self.run_with(seed, Trace::default())
+    }
+
+    /// Runs the seed, and also gives its steps.
+    pub fn trace(self, seed: u64) -> (Result<(), Failure>, String) {
+        let lines = Rc::<RefCell<String>>::default();
+        (self.run_with(seed, Trace(Some(lines.clone()))), lines.take())
+    }
+
+    fn run_with(self, seed: u64, trace: Trace) -> Result<(), Failure> {
+        let run = || match self {
+            Self::Storage => storage::run(seed, trace),
+        };
+        catch_unwind(AssertUnwindSafe(run)).map_err(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let cause = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic").to_owned();
+            Failure { simulation: self, seed, cause }
+        })
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, seed) = (self.simulation.name(), self.seed);
+        writeln!(f, "{name} seed {seed} fails: {}", self.cause)?;
+        write!(f, "  help: see its steps with `cargo xtask sim --only {name} --seed {seed}`")
+    }
+}
+
+impl Trace {
+    pub fn note(&self, now_ms: u64, step: fmt::Arguments<'_>) {
+        if let Some(lines) = &self.0 {
+            writeln!(lines.borrow_mut(), "{now_ms:>7} {step}").expect("a string takes any text");
+        }
+    }
+}
+
+/// Adds a line to the trace of something that has `trace` and `now_ms`.
+macro_rules! note {
+    ($world:expr, $($step:tt)*) => {
+        $world.trace.note($world.now_ms, format_args!($($step)*))
+    };
+}
+pub(crate) use note;

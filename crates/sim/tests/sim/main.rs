@@ -1,0 +1,4 @@
+//! A quick share of the seeds, and the stories that must stay true whatever the seeds come to do.
+
+mod logs;
+mod seeds;

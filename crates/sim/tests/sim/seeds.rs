@@ -1,0 +1,20 @@
+use tidelog_sim::Simulation;
+
+fn run(simulation: Simulation, seeds: u64) {
+    if let Err(failure) = (0..seeds).try_for_each(|seed| simulation.run(seed)) {
+        panic!("{failure}");
+    }
+}
+
+#[test]
+fn one_nodes_logs_match_their_model_through_crashes_and_damage() {
+    run(Simulation::Storage, 100);
+}
+
+#[test]
+fn a_seed_replays_step_for_step() {
+    for simulation in Simulation::ALL {
+        let (first, again, other) = (simulation.trace(7), simulation.trace(7), simulation.trace(8));
+        assert!(first == again && first != other);
+    }
+}
