@@ -45,7 +45,7 @@ struct Line {
 
 pub fn tests() -> Vec<Test> {
     // Some of them allow the broker only a second or two.
-    vec![Test { alone: true, ..Test::new("franz-go/own-tests", |world| world.with_own_broker(run)) }]
+    vec![Test::new("franz-go/own-tests", |world| world.with_own_broker(run)).alone()]
 }
 
 fn run(world: &World) -> Result<()> {

@@ -46,7 +46,6 @@ type Body = Box<dyn Fn(&World) -> Result<()> + Send + Sync>;
 
 struct Test {
     name: String,
-    /// Runs after the others, with the machine to itself.
     alone: bool,
     body: Body,
 }
@@ -54,6 +53,11 @@ struct Test {
 impl Test {
     fn new(name: impl Into<String>, body: impl Fn(&World) -> Result<()> + Send + Sync + 'static) -> Test {
         Test { name: name.into(), alone: false, body: Box::new(body) }
+    }
+
+    /// Has it run after the others, with the machine to itself.
+    fn alone(self) -> Test {
+        Test { alone: true, ..self }
     }
 
     /// Prints the outcome, and returns whether the test passed.

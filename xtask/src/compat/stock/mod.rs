@@ -23,7 +23,8 @@ pub fn tests() -> Vec<Test> {
         Test::new("tools/console", records::console),
         Test::new("tools/verifiable", records::verifiable),
         Test::new("tools/performance", records::performance),
-        Test::new("tools/client-compatibility-test", records::client_compatibility),
+        // It allows ten seconds for its whole run, class loading included.
+        Test::new("tools/client-compatibility-test", records::client_compatibility).alone(),
         Test::new("tools/groups-describe", groups::describe),
         Test::new("tools/groups-reset-offsets", groups::reset_offsets),
         Test::new("tools/groups-delete", groups::delete),
