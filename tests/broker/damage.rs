@@ -66,7 +66,7 @@ fn a_torn_tail_is_cut_and_the_log_goes_on() {
 
 #[test]
 fn records_that_only_the_journal_had_synced_come_back_from_it() {
-    let (mut broker, topic) = filled(&["log.checkpoint.interval.ms=3600000"]);
+    let (mut broker, topic) = filled(&[]);
     broker.kill();
     edit(&segments(&broker, &topic)[0], Vec::clear);
     assert_eq!(values_in(&crash(&mut broker).read_log(&topic, 0)), VALUES);
@@ -76,7 +76,7 @@ fn records_that_only_the_journal_had_synced_come_back_from_it() {
 fn damage_to_synced_records_is_named_never_cut_and_never_served_until_the_file_is_restored() {
     // The checksum covers the record, but neither the base offset nor the length.
     for place in [70, 7, 11] {
-        let (mut broker, topic) = filled(&[NO_JOURNAL, "log.checkpoint.interval.ms=3600000"]);
+        let (mut broker, topic) = filled(&[NO_JOURNAL]);
         broker.kill();
         let file = segments(&broker, &topic).remove(0);
         let backup = fs::read(&file).unwrap();
@@ -116,7 +116,7 @@ fn damage_after_a_clean_stop_is_named_and_the_batches_before_it_are_still_served
 
 #[test]
 fn an_operator_can_give_up_damaged_records_as_the_message_says() {
-    let (mut broker, topic) = filled(&[NO_JOURNAL, "log.checkpoint.interval.ms=3600000"]);
+    let (mut broker, topic) = filled(&[NO_JOURNAL]);
     broker.kill();
     let file = segments(&broker, &topic).remove(0);
     edit(&file, |bytes| bytes[second_batch() + 70] ^= 4);

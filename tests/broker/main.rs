@@ -28,7 +28,9 @@ use support::wire::Client;
 
 /// A broker with these settings, a client of it, and a topic of three partitions with those.
 fn start(broker_settings: &[&str], topic_settings: &[&str]) -> (Broker, Client, Topic) {
-    let broker = Broker::start(&[&["offsets.topic.num.partitions=2"], broker_settings].concat());
+    // On a slow machine, a checkpoint and the first look at retention would otherwise fall inside a test.
+    let common = ["offsets.topic.num.partitions=2", "log.checkpoint.interval.ms=3600000"];
+    let broker = Broker::start(&[&common, broker_settings].concat());
     let mut client = broker.client();
     let topic = client.create_topic("orders", 3, topic_settings);
     (broker, client, topic)
