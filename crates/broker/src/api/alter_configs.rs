@@ -5,7 +5,7 @@ use kafka_protocol::messages::{
     AlterConfigsRequest, AlterConfigsResponse, IncrementalAlterConfigsRequest,
     IncrementalAlterConfigsResponse, alter_configs_response, incremental_alter_configs_response,
 };
-use tidelog_cluster::{Command, ConfigEdit};
+use tidelog_cluster::{Command, ConfigEdit, Resource, check_topic_name};
 use tidelog_wire::{ErrorCode, Refusal};
 
 use super::describe_configs::resource;
@@ -61,6 +61,13 @@ async fn alter(
         refuse_repeat(!drop_repeats(&mut wanted.configs, |config| config.name.clone()).is_empty())?;
         let edits = wanted.configs.iter().map(edit).collect::<Result<_, _>>()?;
         let resource = resource(wanted.resource_type, &wanted.resource_name)?;
+        match &resource {
+            Resource::Topic(name) if name.is_empty() => {
+                return Err(Refusal::new(ErrorCode::InvalidRequest, "Name the topic to be changed."));
+            }
+            Resource::Topic(name) => check_topic_name(name)?,
+            Resource::Broker(_) | Resource::AllBrokers => {}
+        }
         Ok(Command::Configure { resource, edits, from_scratch, validate_only })
     };
     let verdicts = node.control.run_accepted(resources.iter_mut().map(command).collect()).await;

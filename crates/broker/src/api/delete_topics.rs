@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
@@ -13,6 +15,7 @@ pub async fn handle(node: &Node, request: DeleteTopicsRequest, version: i16) -> 
     let mut topics: Vec<_> = by_name.chain(request.topics).collect();
     let key = |topic: &DeleteTopicState| (topic.name.clone(), topic.topic_id);
     let repeated = drop_repeats(&mut topics, key);
+    let named_both_ways = drop_ids_of_named(node, &mut topics);
     let enabled = node.config.layers().flag("delete.topic.enable");
 
     // It also fills in the name or the id, whichever was not given.
@@ -32,6 +35,7 @@ pub async fn handle(node: &Node, request: DeleteTopicsRequest, version: i16) -> 
             }
         };
         (wanted.name, wanted.topic_id) = (Some(text(&*topic.name)), topic.id.0);
+        refuse_repeat(named_both_ways.contains(&topic.id))?;
         Ok(Command::DeleteTopic(topic.id))
     };
     let verdicts = node.control.run_accepted(topics.iter_mut().map(command).collect()).await;
@@ -41,4 +45,13 @@ pub async fn handle(node: &Node, request: DeleteTopicsRequest, version: i16) -> 
         result.with_error_code(code).with_error_message(message)
     });
     DeleteTopicsResponse::default().with_responses(results.collect())
+}
+
+/// Drops the entries that give the id of a topic that another entry names, and gives those ids.
+fn drop_ids_of_named(node: &Node, topics: &mut Vec<DeleteTopicState>) -> HashSet<TopicId> {
+    let catalog = node.catalog.read();
+    let names = topics.iter().filter(|it| it.topic_id.is_nil()).filter_map(|it| it.name.as_ref());
+    let named: HashSet<_> = names.filter_map(|name| Some(catalog.topic_named(name).ok()?.id)).collect();
+    let dropped = topics.extract_if(.., |it| it.name.is_none() && named.contains(&TopicId(it.topic_id)));
+    dropped.map(|it| TopicId(it.topic_id)).collect()
 }

@@ -6,7 +6,7 @@ use kafka_protocol::messages::describe_configs_response::{
 };
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use tidelog_cluster::settings::{self, Kind, Layers, Setting, Source, Values};
-use tidelog_cluster::{Resource, check_topic_name};
+use tidelog_cluster::{DEFAULT_REPLICAS, Resource, check_topic_name};
 use tidelog_wire::{BrokerId, ErrorCode, Refusal};
 
 use super::fields::{code_and_message, drop_repeats, text};
@@ -69,7 +69,9 @@ fn describe(
     let entry = |layers: Layers<'_>, setting: &'static Setting, (value, source): (Option<String>, Source)| {
         let synonyms = layers.origins(setting).filter(|_| request.include_synonyms).map(|origin| {
             let synonym = DescribeConfigsSynonym::default().with_name(text(origin.name));
-            synonym.with_value(Some(text(origin.value))).with_source(origin.source as i8)
+            synonym
+                .with_value(Some(text(setting.kind.canonical(origin.value))))
+                .with_source(origin.source as i8)
         });
         DescribeConfigsResourceResult::default()
             .with_name(text(setting.name))
@@ -93,7 +95,15 @@ fn describe(
         }
         Resource::Broker(id) if id == node.id => {
             let layers = catalog.layers();
-            Ok(of_brokers.map(|setting| entry(layers, setting, layers.resolve(setting))).collect())
+            // Tools parse these as numbers, so they show the value in force even where none was given.
+            let value = |setting: &'static Setting| match (setting.name, layers.resolve(setting)) {
+                ("node.id" | "broker.id", _) => (Some(id.to_string()), Source::Fixed),
+                ("default.replication.factor", (None, source)) => {
+                    (Some(DEFAULT_REPLICAS.min(catalog.image.brokers().len()).to_string()), source)
+                }
+                (_, resolved) => resolved,
+            };
+            Ok(of_brokers.map(|setting| entry(layers, setting, value(setting))).collect())
         }
         Resource::Broker(id) => {
             Err(Refusal::new(ErrorCode::InvalidRequest, format!("This is broker {}, not {id}.", node.id)))

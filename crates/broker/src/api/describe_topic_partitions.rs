@@ -18,8 +18,10 @@ pub fn handle(node: &Node, request: DescribeTopicPartitionsRequest) -> DescribeT
     let named = |name: &str| DescribeTopicPartitionsResponseTopic::default().with_name(Some(text(name)));
     let mut reply = DescribeTopicPartitionsResponse::default();
     if from_index < 0 || request.cursor.is_some() && !names.is_empty() && !names.contains(from_topic) {
-        let refused =
-            names.into_iter().map(|name| named(name).with_error_code(ErrorCode::InvalidRequest.code()));
+        let in_order_asked = request.topics.iter().map(|topic| topic.name.as_str());
+        let refused = in_order_asked
+            .filter(|name| names.remove(name))
+            .map(|name| named(name).with_error_code(ErrorCode::InvalidRequest.code()));
         return reply.with_topics(refused.collect());
     }
     if names.is_empty() {

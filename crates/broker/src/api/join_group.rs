@@ -52,7 +52,7 @@ pub async fn handle(
         Ok(joined) => JoinGroupResponse::default()
             .with_generation_id(joined.generation)
             .with_protocol_type(Some(text(joined.protocol_type)))
-            .with_protocol_name(Some(text(joined.protocol)))
+            .with_protocol_name((version < 7 || !joined.protocol.is_empty()).then(|| text(joined.protocol)))
             .with_leader(text(joined.leader))
             .with_skip_assignment(joined.skip_assignment)
             .with_member_id(text(joined.member_id))

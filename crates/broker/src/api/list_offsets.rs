@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
@@ -32,10 +34,13 @@ pub async fn handle(node: &Node, request: ListOffsetsRequest, version: i16) -> L
     let repeated = drop_repeats(&mut all, |key| *key);
 
     let mut reply = ListOffsetsResponse::default();
-    for topic in &request.topics {
+    let mut answered = HashSet::new();
+    for topic in request.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
         let mut answers = Vec::with_capacity(topic.partitions.len());
         for wanted in &topic.partitions {
-            let found = match repeated.contains(&(&topic.name, wanted.partition_index)) {
+            let key = (&topic.name, wanted.partition_index);
+            let found = match repeated.contains(&key) {
+                true if !answered.insert(key) => continue,
                 true => Err(ErrorCode::InvalidRequest),
                 false => look_up(node, &topic.name, wanted, version).await,
             };

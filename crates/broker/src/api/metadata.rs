@@ -42,10 +42,13 @@ pub async fn handle(caller: &Caller<'_>, request: MetadataRequest, version: i16)
             None => catalog.topic(TopicId(wanted.topic_id)),
         };
         found.map(|topic| describe(topic)).unwrap_or_else(|code| {
+            let is_missing = name.is_some() && code == ErrorCode::UnknownTopicOrPartition;
+            let operations = if is_missing { allowed } else { operations(false, TOPIC_OPERATIONS) };
             let name = name.or((version < 12).then(TopicName::default));
             MetadataResponseTopic::default()
                 .with_error_code(code.code())
                 .with_name(name)
+                .with_topic_authorized_operations(operations)
                 .with_topic_id(wanted.topic_id)
         })
     };

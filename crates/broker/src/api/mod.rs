@@ -81,7 +81,7 @@ pub async fn answer(caller: &Caller<'_>, request: Request, out: &mut Outbox) -> 
         }
         ApiKey::Heartbeat => reply!(heartbeat::handle(node, request.decode()?).await),
         ApiKey::LeaveGroup => reply!(leave_group::handle(node, request.decode()?, version).await),
-        ApiKey::SyncGroup => reply!(sync_group::handle(node, request.decode()?).await),
+        ApiKey::SyncGroup => reply!(sync_group::handle(node, request.decode()?, version).await),
         ApiKey::DescribeGroups => reply!(describe_groups::handle(node, request.decode()?, version).await),
         ApiKey::ListGroups => reply!(list_groups::handle(node, request.decode()?).await),
         ApiKey::ApiVersions => reply!(api_versions::handle(&request.decode()?, version)),

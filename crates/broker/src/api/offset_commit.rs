@@ -21,13 +21,13 @@ pub async fn handle(caller: &Caller<'_>, request: &Request) -> Result<Pending, C
         (request.retention_time_ms != -1).then(|| at_ms.saturating_add(request.retention_time_ms));
 
     let (mut reply, mut offsets, mut partitions) = (OffsetCommitResponse::default(), Vec::new(), 0);
-    for topic in &request.topics {
+    for topic in request.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
         let catalog = node.catalog.read();
         let answers = topic.partitions.iter().map(|wanted| {
             let accepted = catalog.topic_named(&topic.name).and_then(|topic| {
                 topic.partition(wanted.partition_index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
                 let metadata = wanted.committed_metadata.as_deref().unwrap_or_default().to_owned();
-                if metadata.len() > node.config.max_commit_note_bytes {
+                if is_too_long(&metadata, node.config.max_commit_note_bytes) {
                     return Err(ErrorCode::OffsetMetadataTooLarge);
                 }
                 let (offset, leader_epoch) =
@@ -72,6 +72,11 @@ pub async fn handle(caller: &Caller<'_>, request: &Request) -> Result<Pending, C
     }
     let deadline = Instant::now() + node.config.commit_timeout;
     Ok(Pending { deadline, to, reply: Reply::Commit(reply), waits, partitions })
+}
+
+/// Despite the setting's name, Kafka counts Java's characters. The bytes must still fit the stored record.
+fn is_too_long(note: &str, limit: usize) -> bool {
+    note.len() > limit && (note.len() > i16::MAX as usize || note.encode_utf16().count() > limit)
 }
 
 /// Fails every partition that got as far as the coordinator.

@@ -11,7 +11,7 @@ use kafka_protocol::messages::produce_response::{
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TopicName};
 use tidelog_cluster::Topic;
 use tidelog_replica::Policy;
-use tidelog_wire::batch::{BatchFault, OwnedBatch, check_produced};
+use tidelog_wire::batch::{Batch, BatchFault, OwnedBatch, check_produced};
 use tidelog_wire::compression::Codec;
 use tidelog_wire::frame::{BadFrame, Request};
 use tidelog_wire::{ErrorCode, Refusal, TopicId};
@@ -116,7 +116,8 @@ async fn check_request(
         _ => Err(ErrorCode::InvalidRequiredAcks),
     };
     let (mut reply, mut partitions) = (ProduceResponse::default(), 0);
-    for (topic_place, topic) in request.topic_data.iter().enumerate() {
+    let topics = request.topic_data.iter().filter(|topic| !topic.partition_data.is_empty());
+    for (topic_place, topic) in topics.enumerate() {
         // The name is copied, or the reply would keep the whole request in memory while it waits.
         let answer = TopicProduceResponse::default()
             .with_name(text(topic.name.as_str()))
@@ -173,6 +174,12 @@ async fn check_batch(
     policy: &Policy,
     version: i16,
 ) -> Result<OwnedBatch, BatchFault> {
+    let refuse = |code, message: &str| Err(Refusal::new(code, message).into());
+    if version < FIRST_VERSION_WITH_ZSTD
+        && matches!(Batch::first(records), Ok(Some(sent)) if sent.header.codec == Codec::Zstd)
+    {
+        return refuse(ErrorCode::UnsupportedCompressionType, "zstd needs version 7 of Produce.");
+    }
     let check = |limit: usize, scratch: &mut Vec<u8>| {
         check_produced(
             records,
@@ -191,14 +198,8 @@ async fn check_batch(
         }
         checked => checked,
     }?;
-    let refuse = |code, message: &str| Err(Refusal::new(code, message).into());
     if batch.header.is_transactional() {
         refuse(ErrorCode::InvalidTxnState, "Tidelog does not serve transactions.")
-    } else if batch.header.codec == Codec::Zstd
-        && policy.batches.codec.is_none()
-        && version < FIRST_VERSION_WITH_ZSTD
-    {
-        refuse(ErrorCode::UnsupportedCompressionType, "zstd needs version 7 of Produce.")
     } else {
         Ok(batch)
     }

@@ -6,7 +6,10 @@ use super::fields::{identity, named_group, text};
 use crate::groups;
 use crate::node::Node;
 
-pub async fn handle(node: &Node, request: SyncGroupRequest) -> SyncGroupResponse {
+pub async fn handle(node: &Node, request: SyncGroupRequest, version: i16) -> SyncGroupResponse {
+    if version >= 5 && (request.protocol_type.is_none() || request.protocol_name.is_none()) {
+        return SyncGroupResponse::default().with_error_code(ErrorCode::InconsistentGroupProtocol.code());
+    }
     let sync = SyncRequest {
         identity: identity(&request.member_id, &request.group_instance_id),
         generation: request.generation_id,

@@ -16,7 +16,7 @@ use tidelog_wire::{BrokerId, ErrorCode, PartitionId, ProducerId, Refusal, TopicI
 pub use brokers::Registration;
 pub use configs::ConfigEdit;
 pub use leadership::{Election, LogEnd};
-pub use topics::{NewTopic, check_topic_name};
+pub use topics::{DEFAULT_REPLICAS, NewTopic, check_topic_name};
 
 use crate::settings::{Layers, Values};
 use crate::{BrokerEpoch, Entry, Image, IsrChange, PartitionState, Record, Resource, Standing};

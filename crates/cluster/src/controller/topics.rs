@@ -9,7 +9,9 @@ use crate::settings::{self, Values};
 use crate::{OFFSETS_TOPIC, PartitionState, Record, Topic};
 
 const MAX_NAME_LENGTH: usize = 249;
-const DEFAULT_REPLICAS: usize = 3;
+pub const DEFAULT_REPLICAS: usize = 3;
+/// Kafka's tools take this name for the metadata log.
+const METADATA_TOPIC: &str = "__cluster_metadata";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NewTopic {
@@ -81,6 +83,9 @@ impl Controller {
 
     fn check_new_name(&self, NewTopic { id, name, .. }: &NewTopic) -> Decision {
         check_topic_name(name)?;
+        if name == METADATA_TOPIC {
+            return refuse(ErrorCode::InvalidRequest, format!("The name {name} is reserved."));
+        }
         if self.image.topic_named(name).is_some() || self.image.topic(*id).is_some() {
             return refuse(ErrorCode::TopicAlreadyExists, format!("Topic '{name}' already exists."));
         }

@@ -55,7 +55,8 @@ impl Kind {
             Self::Text => return Ok(()),
             Self::OneOf(words) => (words.contains(&value), format!("one of {}", words.join(", "))),
             Self::ListOf(words) => {
-                (items(value).all(|item| words.contains(&item)), format!("a list of {}", words.join(", ")))
+                let known = value.split(',').all(|item| words.contains(&item.trim()));
+                (known || value.is_empty(), format!("a list of {}", words.join(", ")))
             }
             Self::Replicas => {
                 (is("*") || items(value).all(is_pair), "a list of partition:broker, or *".into())
@@ -65,7 +66,7 @@ impl Kind {
     }
 
     /// A valid value as Kafka shows it.
-    pub(crate) fn canonical(self, value: &str) -> String {
+    pub fn canonical(self, value: &str) -> String {
         let value = value.trim();
         match self {
             Self::Flag | Self::Off(_) => value.to_ascii_lowercase(),

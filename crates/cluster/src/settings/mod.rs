@@ -38,6 +38,10 @@ impl Setting {
     pub fn check(&self, value: &str) -> Result<(), Refusal> {
         check_length(self.name, value)?;
         let fault = |expected| invalid(format!("{} must be {expected}, not {value:?}.", self.name));
+        // The one range with a hole in it: level 0 would not compress.
+        if self.name == "compression.gzip.level" && value.trim().parse() == Ok(0) {
+            return Err(fault("-1, or from 1 to 9".to_owned()));
+        }
         self.kind.check(value.trim()).map_err(fault)
     }
 }
@@ -102,7 +106,9 @@ pub(crate) fn check_dynamic(values: &Values) -> Result<(), Refusal> {
     for (name, value) in values {
         let refuse = |why: &str| Err(Refusal::new(ErrorCode::InvalidRequest, format!("{name} {why}.")));
         match of_broker(name) {
-            Ok(setting) if setting.dynamic => setting.check(value)?,
+            Ok(setting) if setting.dynamic => {
+                setting.check(value).map_err(|fault| Refusal { code: ErrorCode::InvalidRequest, ..fault })?
+            }
             Ok(_) => return refuse("is read only when the broker starts"),
             Err(_) if foreign(name, value).is_some() => return refuse("means nothing to Tidelog"),
             Err(unknown) => return Err(unknown),

@@ -12,7 +12,7 @@ use super::{ClassicGroup, GroupState, Member};
 pub struct GroupDescription {
     pub state: GroupState,
     pub protocol_type: String,
-    /// Empty unless the group is stable, as are its members' metadata and assignments.
+    /// Empty unless the group is stable, as is its members' metadata.
     pub protocol: String,
     pub members: Vec<MemberDescription>,
 }
@@ -72,7 +72,7 @@ impl ClassicGroup {
             client_id: member.profile.client_id.clone(),
             client_host: member.profile.client_host.clone(),
             metadata: member.metadata(protocol),
-            assignment: protocol.map(|_| member.assignment.clone()).unwrap_or_default(),
+            assignment: member.assignment.clone(),
         };
         GroupDescription {
             state: self.state,

@@ -193,10 +193,13 @@ impl ClassicGroup {
     /// Takes a member out, answering whatever it waits for with `error`.
     fn remove(&mut self, step: &mut Step<'_>, id: &str, error: ErrorCode) -> Option<Member> {
         let mut member = self.members.remove(id)?;
-        step.effects.joins.extend(member.joining.take().map(|ticket| (ticket, Err((error, id.to_owned())))));
+        let echoed_id = if error == ErrorCode::FencedInstanceId { id } else { "" };
+        step.effects
+            .joins
+            .extend(member.joining.take().map(|ticket| (ticket, Err((error, echoed_id.to_owned())))));
         step.effects.syncs.extend(member.syncing.take().map(|ticket| (ticket, Err(error))));
         if self.is_leader(id) {
-            self.leader = None;
+            self.leader = self.members.iter().next().map(|(id, _)| id.clone());
         }
         Some(member)
     }

@@ -45,9 +45,11 @@ impl ClassicGroup {
                 self.gathering_until_ms = Some(deadline_ms);
                 self.extend_gathering(step);
             }
-            let was_empty =
-                std::mem::replace(&mut self.state, GroupState::PreparingRebalance) == GroupState::Empty;
+            let before = std::mem::replace(&mut self.state, GroupState::PreparingRebalance);
             for (_, member) in self.members.iter_mut() {
+                if before == GroupState::CompletingRebalance {
+                    member.assignment.clear();
+                }
                 member.owes_sync = false;
                 if let Some(ticket) = member.syncing.take() {
                     member.heard(step.now);
@@ -55,7 +57,7 @@ impl ClassicGroup {
                 }
             }
             // With no delay set, a group's first member does not wait even for pending ids, as in Kafka.
-            if was_empty && self.gathering_until_ms.is_none() {
+            if before == GroupState::Empty && self.gathering_until_ms.is_none() {
                 return self.complete_join(step);
             }
         }

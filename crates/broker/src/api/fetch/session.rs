@@ -104,7 +104,7 @@ impl Session {
                 let want = Want {
                     offset: Offset(partition.fetch_offset),
                     max_bytes: partition.partition_max_bytes.try_into().unwrap_or(0),
-                    leader_epoch: LeaderEpoch(partition.current_leader_epoch),
+                    leader_epoch: LeaderEpoch(partition.current_leader_epoch).max(LeaderEpoch::NONE),
                     last_fetched_epoch: LeaderEpoch(partition.last_fetched_epoch),
                     sent: self.wants.get(&key).and_then(|known| known.sent),
                     was_served: false,
