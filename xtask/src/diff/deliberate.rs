@@ -12,7 +12,185 @@ struct Deliberate {
     patterns: &'static [&'static str],
 }
 
-const TABLE: &[Deliberate] = &[];
+const TABLE: &[Deliberate] = &[
+    Deliberate {
+        what: "Only the APIs, versions and features in ApiVersions are served. Those for transactions, \
+               SASL, ACL changes, quotas, the newer group protocols, log levels and Kafka's controller are \
+               not.",
+        why: "Clients ask first, and fall back or say what is missing.",
+        patterns: &[
+            "ApiVersions | * | api_keys[*] | {* | absent",
+            "ApiVersions | * | api_keys[*].max_version | * | *",
+            "ApiVersions | * | *_features[*] | {* | absent",
+            "ApiVersions | * | finalized_features_epoch | <epoch> | -1",
+            "ListConfigResources | * | config_resources[8:1] | {* | absent",
+            "Produce | bad batch headers / transactional without* | *.error_code | 53 | 48",
+        ],
+    },
+    Deliberate {
+        what: "A request on which Kafka fails with UNKNOWN_SERVER_ERROR, hangs up or never replies gets an \
+               answer: null records, a batch that does not decompress, an unknown operation or isolation \
+               level, a negative size limit, the waiting SyncGroup of a member that leaves.",
+        why: "The client is served, or learns the cause.",
+        patterns: &[
+            "Produce | produce targets / null records | reply | silence | *error_code=87 *",
+            "Produce | bad batch * | *.error_code | -1 | 87",
+            "Produce | bad batch compression / codec * | *.error_code | -1 | 2",
+            "AlterConfigs | * / a resource twice | reply | silence | *error_code=42 *",
+            "IncrementalAlterConfigs | * / unknown operation / * | *.error_code | -1 | 42",
+            "DescribeAcls | bad bodies / * | reply | hang-up | *error_code=54*",
+            "* | * / unknown isolation | *error_code | -1 | 0",
+            "Fetch | fetch limits / * | *.error_code | -1 | 0",
+            "SyncGroup | group walk * | reply | silence | *error_code=25 *",
+        ],
+    },
+    Deliberate {
+        what: "Malformed batches that Kafka stores are refused: wrong offset deltas or lengths, bytes \
+               after the batch or its compressed stream, a producer id without an epoch, a producer's claim \
+               of LogAppendTime.",
+        why: "Consumers would fail on them, see an offset twice, or trust a false time.",
+        patterns: &[
+            "Produce | bad batch compression / junk after* | *.error_code | 0 | 87",
+            "Produce | bad batch compression / two streams, Xerial* | *.error_code | 0 | 87",
+            "Produce | bad batch framing / * after / write | *.error_code | 0 | 87",
+            "Produce | bad batch headers / offset delta* | *.error_code | 0 | 87",
+            "Produce | bad batch headers / producer without an epoch* | *.error_code | 0 | 87",
+            "Produce | bad batch records / *length* | *.error_code | 0 | 87",
+            "Produce | bad batch headers / append time claimed* | *.error_code | 0 | 32",
+        ],
+    },
+    Deliberate {
+        what: "A batch with broken framing fails only its own partition, and may get INVALID_RECORD where \
+               Kafka says CORRUPT_MESSAGE.",
+        why: "Good batches in the same request are stored, and clients do not retry what can never \
+              succeed.",
+        patterns: &[
+            "Produce | produce targets / some partitions bad | *.error_code | 2 | *",
+            "Produce | bad batch framing / zeros after / write | *.error_code | 2 | 87",
+            "Produce | bad batch framing / length one short / write | *.error_code | 2 | 87",
+        ],
+    },
+    Deliberate {
+        what: "A Produce that names a partition twice has both batches stored and answered.",
+        why: "Kafka drops one of them without a word.",
+        patterns: &[
+            "Produce | produce targets / a partition twice | *partition_responses[2] | absent | *",
+            "Produce | produce targets / illegal name | responses[nil] | absent | *",
+        ],
+    },
+    Deliberate {
+        what: "A group, partition or resource that another request names twice is answered once.",
+        why: "A small request cannot ask for a huge reply.",
+        patterns: &[
+            "DescribeConfigs | describe configs / twice | results[*] | {* | absent",
+            "DescribeGroups | * / twice, with operations | groups[*] | {* | absent",
+            "IncrementalAlterConfigs | * / a resource twice | responses[*] | {* | absent",
+            "OffsetFetch | fetch commits / repeated* | *partitions[0] | {* | absent",
+            "OffsetFetch | fetch commits / a group twice | groups[*] | {* | absent",
+        ],
+    },
+    Deliberate {
+        what: "The reply to a repeated batch has no append time, unless the topic uses LogAppendTime.",
+        why: "Kafka reports the producer's own timestamp as the broker's.",
+        patterns: &["Produce | idempotent * | *.log_append_time_ms | 17000000* | -1"],
+    },
+    Deliberate {
+        what: "Beside an error, a partition's log start offset in Produce is always -1, and its aborted \
+               transactions in Fetch are always null.",
+        why: "An error has one shape. In Kafka these fields depend on which check failed.",
+        patterns: &[
+            "Produce | bad batch * / write | *.log_start_offset | 0 | -1",
+            "Produce | idempotent * | *.log_start_offset | * | -1",
+            "Produce | produce limits / no key* | *.log_start_offset | 0 | -1",
+            "Produce | produce timestamps / * / write | *.log_start_offset | 0 | -1",
+            "Fetch | * | *.aborted_transactions | [] | null",
+        ],
+    },
+    Deliberate {
+        what: "Timestamps below -1 count when the largest is worked out.",
+        why: "A batch's header and a lookup agree with the records.",
+        patterns: &[
+            "Fetch | produce timestamps / negative / read back | *.max_timestamp | -1 | *",
+            "ListOffsets | produce timestamps / negative / largest | * | -1 | *",
+            "Fetch | produce timestamps / least / read back | *.max_timestamp | -1 | *",
+            "ListOffsets | produce timestamps / least / largest | * | -1 | *",
+        ],
+    },
+    Deliberate {
+        what: "A lookup of the largest timestamp ignores deleted records.",
+        why: "Kafka can answer with an offset that cannot be fetched.",
+        patterns: &["ListOffsets | offsets by time / -3 in the emptied log | * | * | -1"],
+    },
+    Deliberate {
+        what: "A fetch never ends a partition with part of a batch, so the reply's size limit leaves more \
+               room for other partitions.",
+        why: "Clients throw a partial batch away.",
+        patterns: &[
+            "Fetch | fetch limits / limit on the whole | *.records[*] | absent | {*",
+            "Fetch | fetch limits / limit on the whole | *.records[*] | {* | absent",
+        ],
+    },
+    Deliberate {
+        what: "A fetch that names an unknown partition does not wait, and a deleted topic's id always gets \
+               UNKNOWN_TOPIC_ID.",
+        why: "The client refreshes its metadata at once.",
+        patterns: &[
+            "Fetch | fetch waits / not at all / unknown partition | reply | silence | *error_code=3 *",
+            "Fetch | fetch session rules / re-created topic / * | *.error_code | *3 | 100",
+            "Fetch | fetch waits / until the topic is deleted / fetch | *.error_code | 3 | 100",
+        ],
+    },
+    Deliberate {
+        what: "A fetch of no partitions opens no session.",
+        why: "It would take a slot from a client that reads.",
+        patterns: &["Fetch | fetch session rules / opened on nothing / * | session_id | <session 1> | 0"],
+    },
+    Deliberate {
+        what: "A Metadata request that creates a topic describes it in the same reply.",
+        why: "The first send needs no retry.",
+        patterns: &["Metadata | metadata / created by asking / ask | *.error_code | 3 | 0"],
+    },
+    Deliberate {
+        what: "A Metadata request that mixes names and ids, or gives an id before v12, has each topic \
+               answered on its own.",
+        why: "Kafka fails the whole request, or leaves the named topics out.",
+        patterns: &[
+            "Metadata | metadata / by * | brokers[] | absent | *",
+            "Metadata | metadata / by * | cluster_id | null | *",
+            "Metadata | metadata / by * | controller_id | -1 | 1",
+            "Metadata | metadata / by neither | * | * | *",
+            "Metadata | metadata / by id and by name | topics[~0u]* | * | *",
+            "Metadata | metadata / by id with another's name | topics[~0u] | *error_code=42 * | absent",
+        ],
+    },
+    Deliberate {
+        what: "Topics have one more setting, `durability`.",
+        why: "It chooses whether `acks=all` waits for a sync.",
+        patterns: &["* | * | *configs[durability] | absent | {*"],
+    },
+    Deliberate {
+        what: "An unset `min.insync.replicas` is shown as a default, not as a cluster-wide setting.",
+        why: "Its default follows the topic's replica count, and nobody set it.",
+        patterns: &[
+            "* | * | *configs[min.insync.replicas]*source | 3 | 5",
+            "DescribeConfigs | * | *configs[min.insync.replicas].synonyms[1] | {* | absent",
+        ],
+    },
+    Deliberate {
+        what: "A setting's synonyms always end with its default, and CreateTopics shows each value as it \
+               was understood.",
+        why: "The reply says what is in force, and what would be without the setting.",
+        patterns: &[
+            "DescribeConfigs | * | *.synonyms[*] | absent | *source=5}",
+            "CreateTopics | config values on creation / * | *.value | * | *",
+        ],
+    },
+    Deliberate {
+        what: "An unknown broker setting is refused.",
+        why: "Kafka stores a mistyped name and ignores it.",
+        patterns: &["IncrementalAlterConfigs | edit broker configs / *=1 | *.error_code | 0 | 40"],
+    },
+];
 
 /// The number of the entry that covers a difference.
 pub fn excuse(difference: &Difference) -> Option<usize> {
