@@ -99,7 +99,7 @@ fn describe(
             let value = |setting: &'static Setting| match (setting.name, layers.resolve(setting)) {
                 ("node.id" | "broker.id", _) => (Some(id.to_string()), Source::Fixed),
                 ("default.replication.factor", (None, source)) => {
-                    (Some(DEFAULT_REPLICAS.min(catalog.image.brokers().len()).to_string()), source)
+                    (Some(DEFAULT_REPLICAS.min(node.control.voter_count()).to_string()), source)
                 }
                 (_, resolved) => resolved,
             };

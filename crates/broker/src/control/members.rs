@@ -24,6 +24,11 @@ fn voters_without(status: &Status, node: BrokerId) -> BTreeSet<VoterId> {
 }
 
 impl Control {
+    /// As far as this node knows.
+    pub fn voter_count(&self) -> usize {
+        self.quorum.status().voters().count()
+    }
+
     /// When this succeeds, the catalog here holds everything that was ever committed before the call.
     pub(super) async fn admit(
         &self,
