@@ -29,7 +29,9 @@ macro_rules! apis {
 }
 
 apis! {
+    AddRaftVoter AddRaftVoterRequest,
     AlterConfigs AlterConfigsRequest,
+    AlterPartitionReassignments AlterPartitionReassignmentsRequest,
     ApiVersions ApiVersionsRequest,
     CreatePartitions CreatePartitionsRequest,
     CreateTopics CreateTopicsRequest,
@@ -42,7 +44,9 @@ apis! {
     DescribeGroups DescribeGroupsRequest,
     DescribeLogDirs DescribeLogDirsRequest,
     DescribeProducers DescribeProducersRequest,
+    DescribeQuorum DescribeQuorumRequest,
     DescribeTopicPartitions DescribeTopicPartitionsRequest,
+    ElectLeaders ElectLeadersRequest,
     Fetch FetchRequest,
     FindCoordinator FindCoordinatorRequest,
     Heartbeat HeartbeatRequest,
@@ -60,7 +64,9 @@ apis! {
     OffsetFetch OffsetFetchRequest,
     OffsetForLeaderEpoch OffsetForLeaderEpochRequest,
     Produce ProduceRequest,
+    RemoveRaftVoter RemoveRaftVoterRequest,
     SyncGroup SyncGroupRequest,
+    UnregisterBroker UnregisterBrokerRequest,
 }
 
 const FUTURE_VERSION: i16 = 99;
