@@ -15,7 +15,7 @@ struct Deliberate {
 const TABLE: &[Deliberate] = &[
     Deliberate {
         what: "Only the APIs, versions and features in ApiVersions are served. Those for transactions, \
-               SASL, ACL changes, quotas, the newer group protocols, log levels and Kafka's controller are \
+               SASL, ACL changes, quotas, the newer group protocols and log levels are \
                not.",
         why: "Clients ask first, and fall back or say what is missing.",
         patterns: &[
