@@ -1,6 +1,7 @@
 //! `cargo xtask`: one module per chore, on top of the harness in `lib.rs`.
 
 mod bench;
+mod chaos;
 mod compat;
 mod crash;
 mod diff;
@@ -15,6 +16,8 @@ use clap::Parser;
 enum Chore {
     /// Measure Tidelog and Apache Kafka in turns, and print the ratios
     Bench(bench::Args),
+    /// Run three nodes under kills, freezes, partitions and wipes, and check what their clients were told
+    Chaos(chaos::Args),
     /// Kill a broker under load, or cut its power, and check that nothing acknowledged is lost
     Crash(crash::Args),
     /// Send the same requests to Tidelog and to Apache Kafka, and compare the replies
@@ -32,6 +35,7 @@ enum Chore {
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Bench(args) => bench::run(args),
+        Chore::Chaos(args) => chaos::run(args),
         Chore::Crash(args) => crash::run(args),
         Chore::Diff(args) => diff::run(args),
         Chore::Compat(args) => compat::run(args),

@@ -29,6 +29,7 @@ macro_rules! versions {
 
 versions! {
     CreateTopicsRequest: 5,
+    DescribeQuorumRequest: 1,
     FetchRequest: 11,
     FindCoordinatorRequest: 2,
     InitProducerIdRequest: 1,

@@ -2,7 +2,7 @@
 
 mod commits;
 mod ledger;
-mod link;
+pub mod link;
 mod loop_disk;
 mod reader;
 mod record;
