@@ -68,7 +68,8 @@ public final class ManyPartitions {
         while (waits.size() < sent) {
             Reply reply = replies.take();
             if (reply.failure() != null) {
-                throw reply.failure();
+                // Java's source launcher garbles an exception that was made on another thread.
+                throw new IllegalStateException("a send failed", reply.failure());
             }
             waits.add(reply.waitNanos());
             if (System.nanoTime() - start < seconds * 1e9) {
