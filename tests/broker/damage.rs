@@ -94,19 +94,20 @@ fn damage_to_synced_records_is_named_never_cut_and_never_served_until_the_file_i
 
 /// A start does not read what a checkpoint covers, so this is found by the fetch that reaches it.
 #[test]
-fn damage_after_a_clean_stop_is_named_and_the_batches_before_it_are_still_served() {
-    for place in [70, 7, 11] {
+fn damage_after_a_clean_stop_is_named_and_only_what_can_be_vouched_for_is_served() {
+    // Headers are vouched for together, from one index entry to the next.
+    for (place, served) in [(70, &VALUES[..1]), (7, &[]), (11, &[])] {
         let (mut broker, topic) = filled(&[]);
         broker.stop();
         let file = segments(&broker, &topic).remove(0);
         edit(&file, |bytes| bytes[second_batch() + place] ^= 4);
 
         let mut client = crash(&mut broker);
-        assert_eq!(values_in(&client.fetch(&topic, 0, 0).records.unwrap()), ["first"]);
+        assert_eq!(values_in(&client.fetch(&topic, 0, 0).records.unwrap()), served);
         let answer = client.fetch(&topic, 0, 1);
         assert_eq!(outcome(answer.error_code), Err(ErrorCode::KafkaStorageError));
         assert!(answer.records.unwrap().is_empty());
-        assert_mentions(&broker.log(), &[file.to_str().unwrap(), "offset 1", "topics trim"]);
+        assert_mentions(&broker.log(), &[file.to_str().unwrap(), "(offset ", "topics trim"]);
 
         client.ask(&requests::delete_records(&topic, 0, 3));
         assert_eq!(client.produce(&topic, 0, &plain(&["next"])), Ok(3));
