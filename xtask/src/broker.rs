@@ -49,6 +49,8 @@ pub struct Builder {
     settings: BTreeMap<String, String>,
     environment: Vec<(OsString, OsString)>,
     jvm_options: Vec<String>,
+    /// In a cluster, where the other voters reach it.
+    voter: Option<SocketAddr>,
 }
 
 impl Builder {
@@ -81,21 +83,35 @@ impl Builder {
         self
     }
 
+    pub(crate) fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub(crate) fn voter(mut self, id: usize, address: SocketAddr) -> Self {
+        self.voter = Some(address);
+        self.set("node.id", id)
+    }
+
     /// Builds or installs the broker if need be, starts it and waits until it answers.
     pub fn start(self) -> Result<Broker> {
+        let mut broker = self.prepare()?;
+        broker.restart()?;
+        Ok(broker)
+    }
+
+    pub(crate) fn prepare(self) -> Result<Broker> {
         let scratch = tempfile::Builder::new().prefix("xtask-broker-").tempdir()?;
         let data_dir = self.data_dir.clone().unwrap_or_else(|| scratch.path().join("data"));
         let (port, side_port) = (Port::reserve()?, Port::reserve()?);
         let mut command = match self.kind {
             Kind::Tidelog => self.tidelog_command(&data_dir, port.address(), side_port.address())?,
             Kind::Kafka => {
-                self.kafka_command(scratch.path(), &data_dir, port.address(), side_port.address())?
+                let controller = self.voter.unwrap_or(side_port.address());
+                self.kafka_command(scratch.path(), &data_dir, port.address(), controller)?
             }
         };
         command.envs(self.environment);
-        let mut broker = Broker { kind: self.kind, command, child: None, port, side_port, data_dir, scratch };
-        broker.restart()?;
-        Ok(broker)
+        Ok(Broker { kind: self.kind, command, child: None, port, side_port, data_dir, scratch })
     }
 
     fn tidelog_command(&self, data_dir: &Path, listen: SocketAddr, http: SocketAddr) -> Result<Command> {
@@ -172,6 +188,7 @@ impl Broker {
             data_dir: None,
             settings: BTreeMap::new(),
             environment: Vec::new(),
+            voter: None,
             jvm_options: KAFKA_JVM.map(str::to_owned).to_vec(),
         }
     }
@@ -235,17 +252,32 @@ impl Broker {
 
     /// Starts a stopped broker on the same directory and ports. Returns how long it took to answer.
     pub fn restart(&mut self) -> Result<Duration> {
+        let start = Instant::now();
+        self.spawn()?;
+        self.await_answer()?;
+        Ok(start.elapsed())
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(
+            Pid::from_child(self.child.as_ref().context("the broker has been stopped")?),
+            signal,
+        )?)
+    }
+
+    pub(crate) fn spawn(&mut self) -> Result<()> {
         ensure!(self.child.is_none(), "kill or terminate the broker before restarting it");
         let log = File::options().create(true).append(true).open(self.log_path())?;
         self.command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-
-        let start = Instant::now();
         self.child = Some(self.command.spawn().with_context(|| process::cannot_start(&self.command))?);
+        Ok(())
+    }
+
+    pub(crate) fn await_answer(&mut self) -> Result<()> {
         wait_for("the broker to answer ApiVersions", PATIENCE, || {
             self.check_alive()?;
             Ok(ask_api_versions(self.address()).ok())
-        })?;
-        Ok(start.elapsed())
+        })
     }
 
     fn log_path(&self) -> PathBuf {

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
-use std::net::SocketAddr;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
@@ -15,6 +14,7 @@ use xtask::{install, process, workspace};
 pub enum Program {
     Python(&'static [&'static str]),
     ManyPartitions(&'static [&'static str]),
+    Steady(&'static [&'static str]),
 }
 
 /// What a client says that it did in one turn.
@@ -42,8 +42,14 @@ pub struct Client {
 
 impl Client {
     /// Returns once the client has set up its topic and is ready for a turn.
-    pub fn start(program: Program, broker: SocketAddr, topic: &str) -> Result<Client> {
+    pub fn start(program: Program, bootstrap: &str, topic: &str) -> Result<Client> {
         let loads = workspace::root().join("xtask/loads");
+        let java = |source: &str| -> Result<Command> {
+            let mut java = jdk_command("java");
+            java.args(["-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]);
+            java.arg("-cp").arg(Kafka::install()?.classpath()).arg(loads.join(source));
+            Ok(java)
+        };
         let (mut command, arguments) = match program {
             Program::Python(arguments) => {
                 let bin = install::python_environment("python-clients", "compat/python/requirements.txt")?;
@@ -51,14 +57,10 @@ impl Client {
                 python.arg(loads.join("clients.py"));
                 (python, arguments)
             }
-            Program::ManyPartitions(arguments) => {
-                let mut java = jdk_command("java");
-                java.args(["-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]);
-                java.arg("-cp").arg(Kafka::install()?.classpath()).arg(loads.join("ManyPartitions.java"));
-                (java, arguments)
-            }
+            Program::ManyPartitions(arguments) => (java("ManyPartitions.java")?, arguments),
+            Program::Steady(arguments) => (java("Steady.java")?, arguments),
         };
-        command.arg(broker.to_string()).arg(topic).args(arguments);
+        command.arg(bootstrap).arg(topic).args(arguments);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().with_context(|| process::cannot_start(&command))?;
         let output = BufReader::new(child.stdout.take().expect("stdout is piped"));
@@ -68,7 +70,11 @@ impl Client {
     }
 
     pub fn run(&mut self, length: Duration) -> Result<Tally> {
-        self.write_line(&length.as_secs_f64().to_string())?;
+        self.ask(&length.as_secs_f64().to_string())
+    }
+
+    pub fn ask(&mut self, command: &str) -> Result<Tally> {
+        self.write_line(command)?;
         Tally::parse(&self.read_line()?)
     }
 

@@ -3,6 +3,7 @@
 //! `docs/performance.md` gives the method. Tables go to stdout and progress to stderr.
 
 mod client;
+mod failover;
 mod plan;
 mod table;
 mod usage;
@@ -17,6 +18,7 @@ use xtask::shim::SyncShim;
 use xtask::workspace::Profile;
 
 use client::Client;
+use failover::{BUSY, FAILOVER};
 use plan::{Better, Load, SECTIONS, Section, Settings, Turn};
 use table::Row;
 
@@ -49,6 +51,7 @@ struct Effort {
     /// For figures that do not depend on a warm JVM.
     fixed_rounds: usize,
     idle: Duration,
+    busy: Duration,
 }
 
 const FULL: Effort = Effort {
@@ -57,6 +60,7 @@ const FULL: Effort = Effort {
     rounds: 3..=5,
     fixed_rounds: 3,
     idle: Duration::from_secs(3),
+    busy: Duration::from_secs(600),
 };
 
 const QUICK: Effort = Effort {
@@ -65,6 +69,7 @@ const QUICK: Effort = Effort {
     rounds: 1..=1,
     fixed_rounds: 1,
     idle: Duration::from_secs(1),
+    busy: Duration::from_secs(5),
 };
 
 pub fn run(args: Args) -> Result<()> {
@@ -76,7 +81,7 @@ pub fn run(args: Args) -> Result<()> {
     });
     let chosen: Vec<_> = chosen.collect();
     ensure!(
-        wanted(AT_REST) || !chosen.is_empty(),
+        [AT_REST, FAILOVER, BUSY].into_iter().any(wanted) || !chosen.is_empty(),
         "nothing matches {:?}; there are:\n{}",
         args.filter,
         menu()
@@ -92,6 +97,12 @@ pub fn run(args: Args) -> Result<()> {
     for (section, loads) in chosen {
         println!("{}", bench.section(section, &loads)?);
     }
+    if wanted(FAILOVER) {
+        println!("{}", bench.failover()?);
+    }
+    if wanted(BUSY) {
+        println!("{}", bench.busy()?);
+    }
     eprintln!("took {:.0?}", started.elapsed());
     Ok(())
 }
@@ -99,7 +110,7 @@ pub fn run(args: Args) -> Result<()> {
 fn menu() -> String {
     let loads = |section: &Section| section.loads.iter().map(|load| format!("\n  {}", load.name)).collect();
     let sections = SECTIONS.iter().map(|section| [section.title.to_owned(), loads(section)].concat());
-    sections.chain([AT_REST.to_owned()]).collect::<Vec<_>>().join("\n")
+    sections.chain([AT_REST, FAILOVER, BUSY].map(str::to_owned)).collect::<Vec<_>>().join("\n")
 }
 
 struct Bench {
@@ -158,7 +169,7 @@ impl Bench {
         };
         let mut clients = Vec::new();
         for contender in contenders {
-            let mut client = Client::start(load.program, contender.broker.address(), topic)?;
+            let mut client = Client::start(load.program, &contender.broker.address().to_string(), topic)?;
             if contender.broker.kind() == Kind::Kafka {
                 contender.warm_up(&mut client, load, warm_up_turns)?;
             }

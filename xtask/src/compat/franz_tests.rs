@@ -59,7 +59,9 @@ fn run(world: &World) -> Result<()> {
         "-timeout=5m",
     ]);
     go.args(["-skip", &skip_pattern(), "github.com/twmb/franz-go/pkg/kgo"]);
-    go.env("KGO_SEEDS", &world.bootstrap).env("KGO_TEST_RF", "1").env("KGO_TEST_RECORDS", "5000");
+    go.env("KGO_SEEDS", &world.bootstrap)
+        .env("KGO_TEST_RF", world.nodes().len().to_string())
+        .env("KGO_TEST_RECORDS", "5000");
     let finished = go.env("KGO_LOG_LEVEL", "none").output().with_context(|| process::cannot_start(&go))?;
 
     // Each test's last action, and all that it printed. The package itself goes under "".

@@ -92,10 +92,26 @@ fn lists_metadata(world: &World) -> Result<()> {
     let topic = world.fixture()?.topic(3)?;
     let listing: Value = serde_json::from_str(&kcat(world, &format!("-L -J -t {topic}"), "")?)?;
     let nodes = world.nodes().into_iter().map(|(id, address)| json!({"id": id, "name": address.to_string()}));
-    expect_eq("brokers", &listing["brokers"], &nodes.collect::<Value>())?;
-    let partition =
-        |index| json!({"partition": index, "leader": 1, "replicas": [{"id": 1}], "isrs": [{"id": 1}]});
+    let mut brokers = listing["brokers"].as_array().context("no brokers")?.clone();
+    brokers.sort_by_key(|broker| broker["id"].as_i64());
+    expect_eq("brokers", brokers, nodes.collect::<Vec<_>>())?;
     let mut partitions = listing["topics"][0]["partitions"].as_array().context("no partitions")?.clone();
     partitions.sort_by_key(|partition| partition["partition"].as_i64());
-    expect_eq("partitions", partitions, [0, 1, 2].map(partition))
+    let sorted_ids = |brokers: &Value| {
+        let mut ids: Vec<_> =
+            brokers.as_array().into_iter().flatten().map(|broker| broker["id"].as_i64()).collect();
+        ids.sort();
+        ids
+    };
+    let placed = |it: &Value| {
+        (
+            it["partition"].as_i64(),
+            it["leader"] == it["replicas"][0]["id"],
+            sorted_ids(&it["replicas"]),
+            sorted_ids(&it["isrs"]),
+        )
+    };
+    let everywhere =
+        |index| (Some(index), true, sorted_ids(&listing["brokers"]), sorted_ids(&listing["brokers"]));
+    expect_eq("partitions", partitions.iter().map(placed).collect::<Vec<_>>(), [0, 1, 2].map(everywhere))
 }

@@ -34,6 +34,9 @@ pub struct Args {
     /// The broker under test. Kafka proves the tests themselves
     #[arg(long, value_enum, default_value = "tidelog")]
     against: Kind,
+    /// How many brokers there are. Topics get a replica on each
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=3))]
+    nodes: u8,
     /// How many tests run at once. They mostly wait
     #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..))]
     jobs: u16,
@@ -91,8 +94,8 @@ pub fn run(args: Args) -> Result<()> {
         return Ok(());
     }
 
-    let world = World::start(args.against)?;
-    println!("running {} tests against {}", tests.len(), args.against);
+    let world = World::start(args.against, args.nodes.into())?;
+    println!("running {} tests against {} node(s) of {}", tests.len(), args.nodes, args.against);
     let (alone, together): (Vec<&Test>, Vec<&Test>) = tests.iter().partition(|test| test.alone);
     let mut failed = run_all(&world, &together, args.jobs);
     failed.extend(run_all(&world, &alone, 1));

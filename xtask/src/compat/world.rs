@@ -1,6 +1,6 @@
 //! What a test is given: a running broker, and the means to start clients against it.
 //!
-//! Only this module holds the broker's process. Tests act on all nodes at once, however many there are.
+//! Only this module holds the brokers' processes. Tests act on all nodes at once, however many there are.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, anyhow};
 use xtask::broker::{Broker, Kind};
+use xtask::cluster::Cluster;
 use xtask::process;
 
 use super::clients::{Client, Library};
@@ -30,61 +31,70 @@ pub struct World {
     pub kind: Kind,
     pub bootstrap: String,
     pub programs: Arc<Programs>,
-    broker: Mutex<Broker>,
+    cluster: Mutex<Cluster>,
 }
 
 impl World {
-    pub fn start(kind: Kind) -> Result<World> {
-        World::with_programs(kind, Arc::new(Programs::install()?))
+    pub fn start(kind: Kind, nodes: usize) -> Result<World> {
+        World::with_programs(kind, nodes, Arc::new(Programs::install()?))
     }
 
-    /// Runs `test` with a broker of its own, which it may stop.
+    /// Runs `test` with brokers of its own, which it may stop.
     pub fn with_own_broker(&self, test: impl FnOnce(&World) -> Result<()>) -> Result<()> {
-        let world = World::with_programs(self.kind, Arc::clone(&self.programs))?;
+        let world = World::with_programs(self.kind, self.nodes().len(), Arc::clone(&self.programs))?;
         test(&world).map_err(|error| {
-            anyhow!("{error:#}\nthe end of the broker's log:\n{}", process::tail(&world.broker().log(), 10))
+            let logs: Vec<_> =
+                world.cluster().nodes.iter().map(|node| process::tail(&node.log(), 10)).collect();
+            anyhow!("{error:#}\nthe end of each broker's log:\n{}", logs.join("\n\n"))
         })
     }
 
-    fn with_programs(kind: Kind, programs: Arc<Programs>) -> Result<World> {
+    fn with_programs(kind: Kind, nodes: usize, programs: Arc<Programs>) -> Result<World> {
         let builder = Broker::builder(kind).jvm_options(&KAFKA_JVM);
-        let broker =
-            SETTINGS.iter().fold(builder, |builder, (key, value)| builder.set(key, value)).start()?;
-        Ok(World { kind, bootstrap: broker.address().to_string(), programs, broker: Mutex::new(broker) })
+        let builder = SETTINGS.iter().fold(builder, |builder, (key, value)| builder.set(key, value));
+        let cluster = Cluster::start(builder, nodes)?;
+        // One address, so that clients must find the other nodes by themselves.
+        Ok(World {
+            kind,
+            bootstrap: cluster.nodes[0].address().to_string(),
+            programs,
+            cluster: Mutex::new(cluster),
+        })
     }
 
-    fn broker(&self) -> MutexGuard<'_, Broker> {
-        self.broker.lock().unwrap_or_else(PoisonError::into_inner)
+    fn cluster(&self) -> MutexGuard<'_, Cluster> {
+        self.cluster.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Each node's id, and where clients reach it.
     pub fn nodes(&self) -> Vec<(i32, SocketAddr)> {
-        vec![(1, self.broker().address())]
+        (1..).zip(self.cluster().nodes.iter().map(Broker::address)).collect()
     }
 
     /// A directory that holds one directory for each partition, whose name starts with `<topic>-`.
     pub fn logs_dir(&self) -> PathBuf {
-        match self.kind {
-            Kind::Tidelog => self.broker().data_dir().join("logs"),
-            Kind::Kafka => self.broker().data_dir().to_owned(),
-        }
+        let data_dir = self.cluster().nodes[0].data_dir().to_owned();
+        if self.kind == Kind::Tidelog { data_dir.join("logs") } else { data_dir }
     }
 
     /// `kill -9`, then a start on the same files and ports.
     pub fn crash_and_restart(&self) -> Result<()> {
-        let mut broker = self.broker();
-        broker.kill()?;
-        broker.restart().map(drop)
+        let mut cluster = self.cluster();
+        cluster.nodes.iter_mut().try_for_each(Broker::kill)?;
+        cluster.restart()
     }
 
+    /// Only the node behind [`World::logs_dir`] is stopped cleanly.
     pub fn shut_down(&self) -> Result<()> {
-        self.broker().terminate().map(drop)
+        let mut cluster = self.cluster();
+        cluster.nodes[0].terminate()?;
+        cluster.nodes.iter_mut().try_for_each(Broker::kill)
     }
 
-    /// Fails if the broker has died, but starts it again so that later tests get their chance.
+    /// Fails if a broker has died, but starts it again so that later tests get their chance.
     pub fn revive(&self) -> Result<()> {
-        let mut broker = self.broker();
-        broker.check_alive().or_else(|death| broker.restart().and(Err(death)))
+        let revive = |node: &mut Broker| node.check_alive().or_else(|death| node.restart().and(Err(death)));
+        self.cluster().nodes.iter_mut().try_for_each(revive)
     }
 
     pub fn driver(&self, client: Client) -> Result<Driver> {

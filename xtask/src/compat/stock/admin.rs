@@ -22,9 +22,7 @@ pub fn topics(world: &World) -> Result<()> {
         })
     };
 
-    let create = format!(
-        "--create --topic {topic} --partitions 3 --replication-factor 1 --config retention.ms=7200000"
-    );
+    let create = format!("--create --topic {topic} --replica-assignment 1,1,1 --config retention.ms=7200000");
     expect_contains("--create", &tools.run("TopicCommand", &create)?, "Created topic")?;
     await_listing(&mut tools, true)?;
     await_description(&mut tools, "PartitionCount: 3\tReplicationFactor: 1")?;
@@ -35,7 +33,10 @@ pub fn topics(world: &World) -> Result<()> {
     expect_eq("the status of a second --create", again.status, 1)?;
     expect_contains("a second --create", &again.stdout, "already exists")?;
 
-    tools.run("TopicCommand", &format!("--alter --topic {topic} --partitions 5"))?;
+    tools.run(
+        "TopicCommand",
+        &format!("--alter --topic {topic} --partitions 5 --replica-assignment 1,1,1,1,1"),
+    )?;
     await_description(&mut tools, "Partition: 4\tLeader: 1")?;
     let troubled =
         tools.run("TopicCommand", &format!("--describe --topic {topic} --under-replicated-partitions"))?;

@@ -85,8 +85,10 @@ pub fn client_compatibility(world: &World) -> Result<()> {
         "idempotent-producer-supported",
     ];
     let expected: String = features.iter().map(|feature| format!("--{feature} true ")).collect();
-    let arguments =
-        format!("--topic {topic} --num-cluster-nodes 1 --expect-record-too-large-exception false {expected}");
+    let arguments = format!(
+        "--topic {topic} --num-cluster-nodes {} --expect-record-too-large-exception false {expected}",
+        world.nodes().len()
+    );
     let printed = tools.run("ClientCompatibilityTest", &arguments)?;
     ensure!(printed.contains("SUCCESS."), "ClientCompatibilityTest printed:\n{printed}");
     Ok(())
