@@ -1,5 +1,6 @@
 //! The `tidelog` binary: one module per subcommand, and a few that they share.
 
+mod cluster;
 mod config;
 mod connect;
 mod consume;
@@ -46,6 +47,9 @@ enum Command {
     Consume(consume::Args),
     /// List, describe, reset and delete consumer groups, with the flags of kafka-consumer-groups.sh
     Groups(Box<groups::Args>),
+    /// Show the health of a cluster, spread its replicas, and take brokers out
+    #[command(subcommand)]
+    Cluster(cluster::Action),
 }
 
 fn main() -> ExitCode {
@@ -57,6 +61,7 @@ fn main() -> ExitCode {
         Command::Produce(args) => run_client(produce::run(args, &options)),
         Command::Consume(args) => run_client(consume::run(args, &options)),
         Command::Groups(args) => run_client(groups::run(*args, &options)),
+        Command::Cluster(action) => run_client(cluster::run(action, &options)),
     };
     outcome.map_or_else(failure::report, |()| ExitCode::SUCCESS)
 }

@@ -26,7 +26,7 @@ pub fn remedy(error: &Error) -> Option<String> {
             "`tidelog topics list` shows the topics, and `tidelog topics create` makes one"
         }
         Error::UnknownGroup(_) => "`tidelog groups --list` shows the groups",
-        Error::UnknownBroker(_) => "`tidelog topics describe` shows the ids of the brokers in use",
+        Error::UnknownBroker(_) => "`tidelog cluster status` shows the brokers",
         Error::DamagedBatch { .. } => "look at the broker's log; --from with a later offset reads on",
         Error::Omitted(_) => "look at the broker's log",
     };
@@ -48,6 +48,7 @@ fn for_code(code: ErrorCode) -> Option<&'static str> {
         NotEnoughReplicas | NotEnoughReplicasAfterAppend => {
             "bring the missing brokers back, or lower the topic's min.insync.replicas"
         }
+        BrokerIdNotRegistered | VoterNotFound => "`tidelog cluster status` shows the brokers and the voters",
         PolicyViolation => "check the topic's cleanup.policy and the broker's policies",
         NonEmptyGroup => "stop the group's consumers first",
         UnknownMemberId => "stop the group's consumers first: only its members can commit while it has any",

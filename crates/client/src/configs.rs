@@ -1,9 +1,11 @@
 //! Reads and changes the settings of topics, groups and brokers.
 
+use std::collections::BTreeMap;
+
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use kafka_protocol::messages::{DescribeConfigsRequest, IncrementalAlterConfigsRequest};
-use kafka_protocol::protocol::StrBytes;
+use kafka_protocol::protocol::{Request, StrBytes};
 use tidelog_wire::BrokerId;
 
 use crate::error::{check_explained, final_if_unknown, only};
@@ -42,6 +44,15 @@ impl Resource {
             Resource::BrokerDefaults => (4, StrBytes::new()),
             Resource::Group(name) => (32, text(name)),
         }
+    }
+
+    /// Asks for one setting.
+    pub(crate) fn query(&self, key: &str) -> DescribeConfigsResource {
+        let (kind, name) = self.type_and_name();
+        DescribeConfigsResource::default()
+            .with_resource_type(kind)
+            .with_resource_name(name)
+            .with_configuration_keys(Some(vec![text(key)]))
     }
 
     fn check(&self, code: i16, message: Option<&StrBytes>) -> Result<()> {
@@ -90,6 +101,18 @@ impl Client {
         Ok(settings)
     }
 
+    /// The value of one setting, for each of the topics that exists and has one.
+    pub async fn setting_of_topics(&self, names: &[&str], key: &str) -> Result<BTreeMap<String, String>> {
+        let wanted = names.iter().map(|name| Resource::Topic((*name).to_owned()).query(key));
+        let request = DescribeConfigsRequest::default().with_resources(wanted.collect());
+        let answers = self.retry(|| self.call_any(&request)).await?.results;
+        let values = answers.into_iter().filter_map(|answer| {
+            let value = answer.configs.into_iter().find(|config| config.name.as_str() == key)?.value?;
+            Some((answer.resource_name.to_string(), value.to_string()))
+        });
+        Ok(values.collect())
+    }
+
     /// Makes all the changes or none. No value puts a setting back to its default.
     pub async fn change_settings(&self, resource: &Resource, changes: &[(&str, Option<&str>)]) -> Result<()> {
         let changes = changes.iter().map(|(key, value)| {
@@ -120,10 +143,16 @@ impl Client {
             .any(|it| it.key == "auto.create.topics.enable" && it.value.as_deref() == Some("false"))
     }
 
-    /// Only a broker itself knows its own settings.
+    /// Only a broker itself knows its own settings. Those of one that is down, Tidelog lets any other change.
     async fn call_owner<R: Spoken>(&self, resource: &Resource, request: &R) -> Result<R::Response> {
         let Resource::Broker(id) = resource else { return self.call_any(request).await };
         let broker = self.live_brokers().await?.into_iter().find(|broker| broker.id == *id);
-        self.call(&broker.ok_or(Error::UnknownBroker(id.0))?.address, request).await
+        match broker {
+            Some(broker) => self.call(&broker.address, request).await,
+            None if R::KEY == IncrementalAlterConfigsRequest::KEY && self.roster().await?.lists(*id) => {
+                self.call_any(request).await
+            }
+            None => Err(Error::UnknownBroker(id.0)),
+        }
     }
 }

@@ -9,6 +9,7 @@
 
 mod address;
 mod assignment;
+mod brokers;
 mod client;
 mod commits;
 mod configs;
@@ -22,11 +23,14 @@ mod metadata;
 mod offsets;
 mod partition;
 mod producer;
+mod quorum;
+mod reassignment;
 mod routing;
 mod topics;
 mod versions;
 
 pub use address::Address;
+pub use brokers::{Holdings, Registered, Roster};
 pub use client::{Client, Config};
 pub use commits::Commit;
 pub use configs::{Resource, Setting};
@@ -38,4 +42,6 @@ pub use metadata::{Broker, Partition, Topic};
 pub use offsets::Bounds;
 pub use partition::{PerPartition, TopicPartition};
 pub use producer::{Acks, Message, Producer, Rejected};
+pub use quorum::{Quorum, QuorumMember};
+pub use reassignment::Reassignment;
 pub use topics::NewTopic;

@@ -1,13 +1,14 @@
 //! What the cluster says about its brokers and topics.
 
+use kafka_protocol::messages::describe_topic_partitions_request::{Cursor, TopicRequest};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{MetadataResponsePartition, MetadataResponseTopic};
-use kafka_protocol::messages::{self, MetadataRequest};
+use kafka_protocol::messages::{self, DescribeTopicPartitionsRequest, MetadataRequest};
 use tidelog_wire::{BrokerId, TopicId};
 
 use crate::error::{check, final_if_unknown};
 use crate::partition::text;
-use crate::{Address, Client, Error, Result, TopicPartition};
+use crate::{Address, Client, Error, PerPartition, Result, TopicPartition};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Broker {
@@ -30,6 +31,10 @@ pub struct Partition {
     pub leader: Option<BrokerId>,
     pub replicas: Vec<BrokerId>,
     pub in_sync: Vec<BrokerId>,
+}
+
+pub(crate) fn ids(nodes: &[messages::BrokerId]) -> Vec<BrokerId> {
+    nodes.iter().map(|node| BrokerId(node.0)).collect()
 }
 
 impl Broker {
@@ -83,7 +88,6 @@ impl Topic {
 
 impl Partition {
     fn read(partition: &MetadataResponsePartition) -> Partition {
-        let ids = |nodes: &[messages::BrokerId]| nodes.iter().map(|node| BrokerId(node.0)).collect();
         Partition {
             index: partition.partition_index,
             leader: (partition.leader_id.0 >= 0).then_some(BrokerId(partition.leader_id.0)),
@@ -116,6 +120,33 @@ impl Client {
             topics.filter(|topic| !matches!(topic, Err(Error::UnknownTopic(_)))).collect()
         })
         .await
+    }
+
+    /// The replicas outside the in-sync set that may lead each partition of these topics: those known to
+    /// hold all its records, or else those that last did.
+    pub async fn electable(&self, names: &[&str]) -> Result<PerPartition<Vec<BrokerId>>> {
+        let mut electable = PerPartition::new();
+        let topics = names.iter().map(|name| TopicRequest::default().with_name(text(name)));
+        let mut request = DescribeTopicPartitionsRequest::default().with_topics(topics.collect());
+        while !request.topics.is_empty() {
+            let reply = self.retry(|| self.call_any(&request)).await?;
+            for topic in reply.topics {
+                let name = topic.name.unwrap_or_default();
+                for partition in topic.partitions {
+                    let eligible = partition.eligible_leader_replicas.filter(|nodes| !nodes.is_empty());
+                    let nodes = eligible.or(partition.last_known_elr).unwrap_or_default();
+                    electable.insert(TopicPartition::new(&name, partition.partition_index), ids(&nodes));
+                }
+            }
+            let next = reply.next_cursor.map(|next| {
+                Cursor::default().with_topic_name(next.topic_name).with_partition_index(next.partition_index)
+            });
+            if next.is_none() || next == request.cursor {
+                break;
+            }
+            request.cursor = next;
+        }
+        Ok(electable)
     }
 
     pub(crate) async fn refresh_topic(&self, name: &str, create: bool) -> Result<Topic> {

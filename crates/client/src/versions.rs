@@ -1,7 +1,8 @@
 //! The versions of each request that this client speaks.
 //!
 //! Within a range a request has one shape, so callers fill it in without asking which version will be
-//! chosen. Every range reaches from Kafka 2.4 or earlier into what Kafka 4 serves.
+//! chosen. Every range reaches from Kafka 2.4 or earlier, or from the request's first version, into what
+//! Kafka 4 serves.
 
 use std::ops::RangeInclusive;
 
@@ -23,6 +24,8 @@ macro_rules! spoken {
 }
 
 spoken! {
+    AddRaftVoterRequest 0..=0,
+    AlterPartitionReassignmentsRequest 0..=0,
     // Every broker answers v0, which saves a second round trip with those older or newer than us.
     ApiVersionsRequest 0..=0,
     ConsumerGroupDescribeRequest 0..=1,
@@ -31,8 +34,13 @@ spoken! {
     DeleteGroupsRequest 0..=2,
     DeleteRecordsRequest 0..=2,
     DeleteTopicsRequest 1..=5,
+    DescribeClusterRequest 0..=2,
     DescribeConfigsRequest 1..=4,
     DescribeGroupsRequest 0..=5,
+    DescribeLogDirsRequest 1..=4,
+    DescribeQuorumRequest 0..=2,
+    DescribeTopicPartitionsRequest 0..=0,
+    ElectLeadersRequest 1..=2,
     FetchRequest 4..=12,
     FindCoordinatorRequest 0..=3,
     HeartbeatRequest 0..=4,
@@ -42,12 +50,15 @@ spoken! {
     LeaveGroupRequest 3..=5,
     ListGroupsRequest 0..=5,
     ListOffsetsRequest 2..=7,
+    ListPartitionReassignmentsRequest 0..=0,
     MetadataRequest 4..=12,
     OffsetCommitRequest 2..=9,
     OffsetDeleteRequest 0..=0,
     OffsetFetchRequest 2..=7,
     ProduceRequest 3..=11,
+    RemoveRaftVoterRequest 0..=0,
     SyncGroupRequest 0..=4,
+    UnregisterBrokerRequest 0..=0,
 }
 
 /// The newest version that both sides know.
