@@ -159,10 +159,12 @@ impl Link<'_> {
             (Outgoing::Records(shipment), true) => (shipment, None),
             (Outgoing::Records(shipment), false) => (shipment, self.throttle_for(partition.id)),
         };
-        let throttled_until = &self.host.outlets.throttled_until;
-        if let Some(until) =
-            rate.and_then(|_| *throttled_until.lock()).filter(|until| *until > Instant::now())
-        {
+        let last_throttled = &self.host.outlets.last_throttled;
+        let paid_off_at = |rate: u64| {
+            let (sent, bytes) = (*last_throttled.lock())?;
+            Some(sent + Duration::from_secs_f64(bytes as f64 / rate.max(1) as f64).min(MAX_THROTTLE_PAUSE))
+        };
+        if let Some(until) = rate.and_then(paid_off_at).filter(|until| *until > Instant::now()) {
             // Looked at again soon, in case the throttle is lifted.
             self.outlet.postpone(partition.clone(), until.min(Instant::now() + RETRY_DELAY));
             return None;
@@ -172,9 +174,8 @@ impl Link<'_> {
             self.outlet.postpone(partition.clone(), Instant::now() + RETRY_DELAY);
             return None;
         };
-        if let Some(rate) = rate {
-            let cost = Duration::from_secs_f64(loaded.0.records.len() as f64 / rate.max(1) as f64);
-            *throttled_until.lock() = Some(Instant::now() + cost.min(MAX_THROTTLE_PAUSE));
+        if rate.is_some() {
+            *last_throttled.lock() = Some((Instant::now(), loaded.0.records.len()));
         }
         partition.change(|replica| replica.ship(self.peer, loaded)).ok()?
     }

@@ -17,8 +17,9 @@ const MARKS_DELAY: Duration = Duration::from_millis(10);
 #[derive(Debug, Default)]
 pub struct Outlets {
     linked: RwLock<HashMap<BrokerId, Arc<Outlet>>>,
-    /// When the throttle lets the next replica that is being added have more, on whichever link.
-    pub(super) throttled_until: Mutex<Option<Instant>>,
+    /// The time and bytes of the last throttled shipment, on whichever link. The pause that it earns is
+    /// worked out anew each time, so that a raised rate takes effect at once.
+    pub(super) last_throttled: Mutex<Option<(Instant, usize)>>,
 }
 
 #[derive(Debug, Default)]
