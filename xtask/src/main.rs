@@ -6,6 +6,7 @@ mod compat;
 mod crash;
 mod diff;
 mod lint;
+mod local_cluster;
 mod reference;
 mod sim;
 
@@ -18,6 +19,8 @@ enum Chore {
     Bench(bench::Args),
     /// Run three nodes under kills, freezes, partitions and wipes, and check what their clients were told
     Chaos(chaos::Args),
+    /// Run three nodes on this machine until Ctrl-C
+    Cluster(local_cluster::Args),
     /// Kill a broker under load, or cut its power, and check that nothing acknowledged is lost
     Crash(crash::Args),
     /// Send the same requests to Tidelog and to Apache Kafka, and compare the replies
@@ -36,6 +39,7 @@ fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Bench(args) => bench::run(args),
         Chore::Chaos(args) => chaos::run(args),
+        Chore::Cluster(args) => local_cluster::run(args),
         Chore::Crash(args) => crash::run(args),
         Chore::Diff(args) => diff::run(args),
         Chore::Compat(args) => compat::run(args),
