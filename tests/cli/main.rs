@@ -1,5 +1,6 @@
 //! The client commands, run as users run them, against the real broker.
 
+mod cluster;
 mod config;
 mod connecting;
 mod groups;
