@@ -142,7 +142,12 @@ impl Rounds {
     /// Only a node's own word counts, and it gives that only while it hears from a majority.
     fn find_seat(&self, status: &Status, fresh: &BTreeMap<VoterId, Pulse>) -> Option<Seat> {
         let own = Seat { node: self.control.me.node(), address: self.control.address.clone() };
-        let presides = status.elected && status.has_majority(|id| id == status.id || fresh.contains_key(&id));
+        // Raft lets a leader go on without a vote. This one makes way, once it has seen that change through.
+        let has_resigned = status.member(status.id).is_some_and(|member| !member.votes)
+            && self.control.changing_members.try_lock().is_ok();
+        let presides = status.elected
+            && !has_resigned
+            && status.has_majority(|id| id == status.id || fresh.contains_key(&id));
         let claims = fresh.values().filter(|pulse| pulse.elected).filter_map(|pulse| {
             Some((pulse.term, pulse.seat.clone().filter(|seat| seat.node.0 == pulse.id.node)?))
         });
