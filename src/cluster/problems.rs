@@ -82,8 +82,8 @@ pub async fn find<'a>(client: &Client, survey: &'a Survey) -> Result<Vec<Problem
 
 /// What to do about some problems, all of one kind.
 pub fn advice(survey: &Survey, problems: &[Problem]) -> String {
-    const UNCLEAN: &str = "`tidelog config topic NAME unclean.leader.election.enable=true` lets a running replica \
-                           lead, and gives up the records that it lacks";
+    const UNCLEAN: &str = "`tidelog config topic NAME unclean.leader.election.enable=true` lets any running replica \
+                           lead, even one started empty, and gives up the records that it lacks";
     let awaited = problems.iter().flat_map(|problem| &problem.waiting_for);
     let down =
         BTreeSet::from_iter(awaited.filter(|id| !survey.brokers.get(id).is_some_and(|it| it.answers())));
