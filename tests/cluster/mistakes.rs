@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::time::{Duration, Instant};
 
 use tidelog_wire::ErrorCode;
 
@@ -107,4 +108,23 @@ fn a_peer_of_an_unknown_protocol_version_is_named() {
         }
     });
     assert_refused(cluster.node(1), "it speaks version 99 of the node-to-node protocol");
+}
+
+/// A controller that has just started cannot know that the node's earlier run is dead, however often that happens.
+#[test]
+fn a_wiped_node_is_not_taken_for_a_duplicate_while_the_others_keep_restarting() {
+    let mut cluster = Cluster::start(3, &["broker.session.timeout.ms=3000"]);
+    cluster.nodes.values_mut().for_each(Broker::kill);
+    cluster.prepare_node(3, &[]);
+    let command = cluster.node(3).command();
+    cluster.node(3).spawn(command);
+
+    let began = Instant::now();
+    // Longer than a true duplicate holds out.
+    while began.elapsed() < Duration::from_secs(8) {
+        cluster.restart(&[1, 2]);
+        [1, 2].into_iter().for_each(|id| cluster.node(id).kill());
+    }
+    cluster.restart(&[1, 2]);
+    assert!(cluster.node(3).await_ready(), "{}", cluster.node(3).log());
 }

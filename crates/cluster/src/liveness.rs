@@ -67,6 +67,13 @@ impl Liveness {
         })
     }
 
+    /// By its own heartbeats, and not for want of knowing better.
+    pub fn is_known_alive(&self, now_ms: u64, run: Uuid) -> bool {
+        self.runs.get(&run).is_some_and(|heard| {
+            heard.closed_ms.is_none() && now_ms.saturating_sub(heard.last_ms) < self.timeout_ms
+        })
+    }
+
     pub fn may_be_alive(&self, now_ms: u64, run: Uuid, directory: Uuid) -> bool {
         if self.runs.contains_key(&run) {
             return self.was_heard_within(now_ms, run, self.timeout_ms);
@@ -122,6 +129,16 @@ mod tests {
         liveness.closed(2000, RUN);
         assert!(is_alive_at(&mut liveness, 2050));
         assert!(!is_alive_at(&mut liveness, 2100));
+    }
+
+    #[test]
+    fn the_benefit_of_the_doubt_is_no_proof_of_life() {
+        let mut liveness = Liveness::new(0, 2000);
+        assert!(is_alive_at(&mut liveness, 100) && !liveness.is_known_alive(100, RUN));
+        liveness.heard(100, RUN, DIRECTORY);
+        assert!(liveness.is_known_alive(200, RUN));
+        liveness.tick(60_000);
+        assert!(is_alive_at(&mut liveness, 60_100) && !liveness.is_known_alive(60_100, RUN));
     }
 
     #[test]

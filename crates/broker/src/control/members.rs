@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use tidelog_cluster::Command;
+use tidelog_cluster::{Broker, Command};
 use tidelog_quorum::{Status, VoterId};
 use tidelog_wire::{BrokerId, ErrorCode, Refusal};
 use uuid::Uuid;
@@ -40,15 +40,8 @@ impl Control {
         self.commit(Vec::new()).await.ok_or(ErrorCode::NotController)?;
         let node = BrokerId(id.node);
         let registered = self.catalog.read().image.brokers().get(&node).cloned();
-        let is_running =
-            |run, directory| self.pulses.heard().liveness.may_be_alive(clock::steady_ms(), run, directory);
-        let has_twin =
-            registered.as_ref().is_some_and(|it| it.run != run && is_running(it.run, it.directory));
-        if run != self.me.run && (has_twin || node == self.me.node()) {
-            return Err(Refusal::new(
-                ErrorCode::DuplicateBrokerRegistration,
-                format!("node {node} is already running"),
-            ));
+        if run != self.me.run {
+            self.rule_out_twin(node, registered.as_ref().filter(|it| it.run != run))?;
         }
 
         let status = self.quorum.status();
@@ -73,6 +66,20 @@ impl Control {
             tracing::info!("node {node} has come back with a new data directory");
         }
         Ok(())
+    }
+
+    /// A node gives up when it is called a duplicate for long, so only a twin that is heard counts as one.
+    fn rule_out_twin(&self, node: BrokerId, other: Option<&Broker>) -> Result<(), Refusal> {
+        let (now_ms, liveness) = (clock::steady_ms(), &self.pulses.heard().liveness);
+        if node == self.me.node() || other.is_some_and(|it| liveness.is_known_alive(now_ms, it.run)) {
+            let message = format!("node {node} is already running");
+            Err(Refusal::new(ErrorCode::DuplicateBrokerRegistration, message))
+        } else if other.is_some_and(|it| liveness.may_be_alive(now_ms, it.run, it.directory)) {
+            let message = format!("an earlier run of node {node} may still be alive");
+            Err(Refusal::new(ErrorCode::RequestTimedOut, message))
+        } else {
+            Ok(())
+        }
     }
 
     /// It catches up first, or entries would wait for it.
