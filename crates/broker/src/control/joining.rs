@@ -119,12 +119,18 @@ impl Control {
         Ok(founds)
     }
 
-    pub async fn register(&self, registration: Registration) -> Result<BrokerEpoch, Error> {
+    pub async fn register(&self, mut registration: Registration) -> Result<BrokerEpoch, Error> {
         loop {
             match self.run(Command::Register(registration.clone())).await {
                 Ok(_) => break,
                 Err(Refusal { code: ErrorCode::RequestTimedOut, message }) => {
                     tracing::warn!("waiting to register: {message}")
+                }
+                // An earlier run's registration may arrive after its death. Joining again rules out a live twin.
+                Err(Refusal { code: ErrorCode::StaleBrokerEpoch, .. }) => {
+                    self.join().await?;
+                    registration.replaces =
+                        self.catalog.read().image.brokers().get(&registration.id).map(|before| before.epoch);
                 }
                 Err(refusal) => return Err(Error::new(refusal, "give each broker a node id of its own")),
             }
