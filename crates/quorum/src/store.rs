@@ -1,6 +1,7 @@
 //! Raft's durable state, in one redb file: the log, the vote and the latest snapshot.
 
 use std::fmt::Debug;
+use std::fs::{self, File};
 use std::ops::RangeBounds;
 use std::path::Path;
 use std::sync::Arc;
@@ -29,8 +30,22 @@ type Values<'a> = Table<'a, &'static str, &'static [u8]>;
 #[derive(Clone)]
 pub(crate) struct Store(Arc<Database>);
 
+/// redb cannot open a file whose creation was cut short, so the file gets its name only when it is whole.
+fn create(path: &Path) -> Fallible<()> {
+    let draft = path.with_extension("new");
+    let file = File::create(&draft)?;
+    drop(Database::create(&draft)?);
+    file.sync_all()?;
+    fs::rename(draft, path)?;
+    Ok(File::open(path.with_file_name("."))?.sync_all()?)
+}
+
 impl Store {
+    /// A file that is missing or empty becomes a blank store.
     pub fn open(path: &Path) -> Result<Self, Error> {
+        if !path.try_exists().map_err(Error::new)? || fs::metadata(path).map_err(Error::new)?.len() == 0 {
+            create(path).map_err(Error::new)?;
+        }
         let database =
             Database::builder().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).create(path);
         let store = Self(Arc::new(database.map_err(Error::new)?));
@@ -133,5 +148,23 @@ impl RaftLogStorage<Types> for Store {
             entries.retain_in(..=through.index, |_, _| false)?;
             put(values, PURGED, through)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_creation_that_was_cut_short_is_begun_again_and_never_made_in_place() {
+        let dir = tempfile::tempdir().unwrap();
+        let (path, torn) = (dir.path().join("raft"), [0; 8192]);
+        let in_place = File::create(&path).unwrap();
+        fs::write(path.with_extension("new"), torn).unwrap();
+        drop(Store::open(&path).unwrap());
+        assert_eq!(in_place.metadata().unwrap().len(), 0);
+
+        fs::write(&path, torn).unwrap();
+        assert!(Store::open(&path).is_err(), "a damaged store must not pass for a blank one");
     }
 }
