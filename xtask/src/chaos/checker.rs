@@ -132,6 +132,11 @@ impl Checker {
         self.awaited.first()
     }
 
+    /// How many records the audit has read.
+    pub fn audited(&self) -> usize {
+        self.partitions.values().map(|partition| partition.stored.len()).sum()
+    }
+
     /// Once the audit is over.
     pub fn finish(&self) -> Result<()> {
         for (name, partition) in &self.partitions {

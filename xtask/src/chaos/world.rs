@@ -154,10 +154,17 @@ impl World {
     /// Stops the load and then the nodes, and checks what they hold. Gives the bytes of all replicas.
     pub fn audit(&mut self) -> Result<usize> {
         self.clients.stop_load();
-        self.until("the audit did not end", |world| {
-            ensure!(world.clients.are_done(), "the clients are running");
-            Ok(())
-        })?;
+        // Its length grows with the run's, so the patience is for each step.
+        while !self.clients.are_done() {
+            let before = self.clients.checker().audited();
+            self.until("the audit did not go on", |World { clients, .. }| {
+                ensure!(
+                    clients.are_done() || clients.checker().audited() > before,
+                    "it has read {before} records"
+                );
+                Ok(())
+            })?;
+        }
         self.clients.checker().finish()?;
         let placement = self.until_whole()?.placement;
         self.stop(&NODES)?;
