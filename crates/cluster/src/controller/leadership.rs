@@ -32,13 +32,17 @@ impl Controller {
         let mut state = before.clone();
         edit(&mut state);
 
-        state.follow(settings);
-        state.finish_move();
-        if state.leader.is_none() {
+        // An election may be all that a reassignment waited for, and its end may call for another.
+        for _ in 0..2 {
+            state.follow(settings);
+            state.finish_move();
+            if state.leader.is_some() {
+                break;
+            }
             state.elect(|replica| self.image.is_active(replica));
-        }
-        if state.leader.is_none() && settings.flag("unclean.leader.election.enable") {
-            self.elect_any(&mut state);
+            if state.leader.is_none() && settings.flag("unclean.leader.election.enable") {
+                self.elect_any(&mut state);
+            }
         }
         if state.leader.is_none() && before.leader.is_some() {
             state.set_leader(None);
