@@ -47,6 +47,12 @@ impl Controller {
         if state.leader.is_none() && before.leader.is_some() {
             state.set_leader(None);
         }
+        // A removed replica deletes its log when it learns of that. Should it be added again first, the new
+        // epoch keeps the leader from taking that log for one that is in sync.
+        let lost_a_replica = before.replicas.iter().any(|replica| !state.replicas.contains(replica));
+        if lost_a_replica && state.leader.is_some() && state.epoch == before.epoch {
+            state.set_leader(state.leader);
+        }
         if state != *before {
             state.version = before.version + 1;
             self.record(Record::PartitionChanged(id, state));
