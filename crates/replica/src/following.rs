@@ -47,8 +47,8 @@ impl Following {
             Body::Restart { tip, beginning } if *tip == tip_of(log) => {
                 return Ok(Step::Cut(Cut::Restart(beginning.clone())));
             }
-            Body::Append { from, arrivals, marks } if *from <= log.end() => {
-                let copied = log.copy(&message.records, arrivals, roll, now_ms);
+            Body::Append { from, annotations, marks } if *from <= log.end() => {
+                let copied = log.copy(&message.records, annotations, roll, now_ms);
                 match copied.inspect_err(|_| self.reported = None)? {
                     Copied::All => {}
                     Copied::NeedsSegment => return Ok(Step::NeedsSegment),

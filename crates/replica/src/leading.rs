@@ -1,7 +1,7 @@
 //! A leader's streams to its followers.
 
 use tidelog_cluster::{Image, Leader, PartitionState, Progress};
-use tidelog_storage::{Excerpt, Log};
+use tidelog_storage::{Annotations, Excerpt, Log};
 use tidelog_wire::{BrokerId, LeaderEpoch, Offset};
 
 use crate::message::{Body, Marks, Tip};
@@ -54,8 +54,8 @@ impl Shipment {
 
     /// Gives the message and the offset after its records.
     pub fn load(self) -> tidelog_storage::Result<(Message, Offset)> {
-        let (records, arrivals, end) = self.excerpt.load()?;
-        let body = Body::Append { from: self.from, arrivals, marks: self.marks };
+        let (records, annotations, end) = self.excerpt.load()?;
+        let body = Body::Append { from: self.from, annotations, marks: self.marks };
         Ok((Message { epoch: self.epoch, body, records }, end))
     }
 }
@@ -144,7 +144,7 @@ impl Leading {
             Next::Send(from) => {
                 stream.next = Next::Send(from);
                 (stream.told.replace(marks) != Some(marks)).then_some(())?;
-                Body::Append { from, arrivals: Vec::new(), marks }
+                Body::Append { from, annotations: Annotations::default(), marks }
             }
         };
         Some(Outgoing::Ready(Message::new(epoch, body)))

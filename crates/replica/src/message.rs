@@ -6,7 +6,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tidelog_cluster::Progress;
-use tidelog_storage::{Arrival, Beginning};
+use tidelog_storage::{Annotations, Beginning};
 use tidelog_wire::{LeaderEpoch, Offset};
 
 use crate::Shipment;
@@ -44,7 +44,7 @@ pub(crate) enum Body {
     },
     Append {
         from: Offset,
-        arrivals: Vec<Arrival>,
+        annotations: Annotations,
         marks: Marks,
     },
 }

@@ -1,5 +1,7 @@
 //! Where each leader epoch starts in a log.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use tidelog_wire::{LeaderEpoch, Offset};
 
@@ -21,6 +23,12 @@ impl Epochs {
 
     pub fn at(&self, offset: Offset) -> LeaderEpoch {
         self.0.iter().rfind(|(_, start)| *start <= offset).map_or(LeaderEpoch::NONE, |(epoch, _)| *epoch)
+    }
+
+    /// The epochs that cover the offsets of a range, with their starts.
+    pub fn over(&self, range: Range<Offset>) -> &[(LeaderEpoch, Offset)] {
+        let first = self.0.partition_point(|(_, start)| *start <= range.start).saturating_sub(1);
+        &self.0[first..self.0.partition_point(|(_, start)| *start < range.end).max(first)]
     }
 
     /// The largest known epoch up to `epoch`, and where it ends. `None` for an epoch from the future.

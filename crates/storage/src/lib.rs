@@ -25,14 +25,13 @@ mod segment;
 mod state;
 mod store;
 
-pub use arrivals::Arrival;
 pub use compaction::CompactionPolicy;
 pub use cut::{Beginning, Cut};
 pub use disk::{Disk, File, OsDisk, Syncable};
 pub use error::{Damage, Error, Result};
 pub use log::{
-    Appended, Copied, Excerpt, Found, Log, Read, ReadLimits, RetentionPolicy, RollPolicy, Seek, Slice,
-    TimeSearch,
+    Annotations, Appended, Copied, Excerpt, Found, Log, Read, ReadLimits, RetentionPolicy, RollPolicy, Seek,
+    Slice, TimeSearch,
 };
 pub use producers::Producer;
 pub use recovery::{Recovered, Unusable};

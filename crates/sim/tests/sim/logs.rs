@@ -5,7 +5,7 @@ use std::path::Path;
 
 use parking_lot::Mutex;
 use tidelog_sim::SimDisk;
-use tidelog_storage::{CompactionPolicy, Cut, Error, Log, ReadLimits, RollPolicy, Store, Unusable};
+use tidelog_storage::{CompactionPolicy, Copied, Cut, Error, Log, ReadLimits, RollPolicy, Store, Unusable};
 use tidelog_wire::batch::{BatchBuilder, NewRecord, Sequenced};
 use tidelog_wire::compression::Codec;
 use tidelog_wire::{LeaderEpoch, Offset, PartitionId, TopicId};
@@ -32,10 +32,14 @@ fn start(disk: &SimDisk) -> Process {
 
 impl Process {
     fn append(&self, key: &str, now_ms: i64) {
+        self.append_in(0, key, now_ms);
+    }
+
+    fn append_in(&self, epoch: i32, key: &str, now_ms: i64) {
         let mut builder = BatchBuilder::default();
         builder.push(NewRecord { key: Some(key.as_bytes()), value: Some(b""), ..NewRecord::default() });
         let batch = [builder.finish(Codec::None, Sequenced::NONE)];
-        while self.log.lock().append(&batch, LeaderEpoch(0), ROLL, now_ms).unwrap().is_empty() {
+        while self.log.lock().append(&batch, LeaderEpoch(epoch), ROLL, now_ms).unwrap().is_empty() {
             self.store.add_segment(&self.log).unwrap();
         }
     }
@@ -137,4 +141,21 @@ fn merging_segments_keeps_arrival_times_to_the_second() {
     process.compact();
     let search = process.log.lock().time_search(Offset(5));
     assert_eq!(search.arrival_ms(Offset(3)).unwrap(), Some(900));
+}
+
+#[test]
+fn a_copy_of_a_compacted_log_has_its_epochs_start_where_they_did() {
+    let [leader, follower] = [0, 1].map(|seed| start(&SimDisk::new(seed)));
+    for (epoch, key) in [(0, "a"), (0, "b"), (1, "b"), (2, "b"), (2, "b"), (2, "b"), (2, "c")] {
+        leader.append_in(epoch, key, 0);
+    }
+    leader.compact();
+    while follower.end() < leader.end() {
+        let (bytes, annotations, _) = leader.log.lock().excerpt(follower.end(), 1).load().unwrap();
+        if follower.log.lock().copy(&bytes, &annotations, ROLL, 0).unwrap() == Copied::NeedsSegment {
+            follower.store.add_segment(&follower.log).unwrap();
+        }
+    }
+    let epochs: Vec<_> = (0..7).map(|offset| follower.log.lock().epoch_at(Offset(offset)).0).collect();
+    assert_eq!(epochs, [0, 0, 1, 2, 2, 2, 2]);
 }

@@ -1,13 +1,23 @@
 //! Copying batches from one replica's log to another's, unchanged and with their arrival times.
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use tidelog_wire::batch::{Batch, BatchHeader, HEADER_BYTES, NO_TIMESTAMP, OwnedBatch, Sequenced};
 use tidelog_wire::compression::Codec;
 use tidelog_wire::{LeaderEpoch, Offset};
 
 use super::{Log, Read, ReadLimits, RollPolicy};
+use crate::Result;
+use crate::arrivals::Arrival;
 use crate::segment::Segment;
-use crate::{Arrival, Result};
+
+/// What a copy needs besides the batches themselves.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Annotations {
+    arrivals: Vec<Arrival>,
+    /// Where epochs start, if there may be gaps. Compaction can take an epoch's first batches, or all of them.
+    epochs: Vec<(LeaderEpoch, Offset)>,
+}
 
 /// Batches that have been found but not read.
 #[derive(Debug)]
@@ -16,6 +26,7 @@ pub struct Excerpt {
     read: Read,
     /// The segment stands in for times that only its file holds.
     arrivals: Result<Vec<Arrival>, Box<Segment>>,
+    epochs: Vec<(LeaderEpoch, Offset)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,9 +44,11 @@ impl Excerpt {
         matches!(self.read, Read::Cold(_)) || self.arrivals.is_err()
     }
 
-    /// Gives the batches, their arrival times and the offset after them. Call it without the log's lock.
-    pub fn load(self) -> Result<(Bytes, Vec<Arrival>, Offset)> {
-        let Some(slice) = self.read.resolve()? else { return Ok((Bytes::new(), Vec::new(), self.from)) };
+    /// Gives the batches, what goes with them and the offset after them. Call it without the log's lock.
+    pub fn load(self) -> Result<(Bytes, Annotations, Offset)> {
+        let Some(slice) = self.read.resolve()? else {
+            return Ok((Bytes::new(), Annotations::default(), self.from));
+        };
         let mut bytes = Vec::new();
         slice.file.read_into(slice.range, &mut bytes)?;
         let mut arrivals = self.arrivals.or_else(|segment| segment.arrivals())?;
@@ -43,7 +56,7 @@ impl Excerpt {
         arrivals.drain(..arrivals.partition_point(|arrival| arrival.offset <= self.from).saturating_sub(1));
         // The first time also stands for any gap before its batch.
         arrivals.iter_mut().take(1).for_each(|first| first.offset = self.from);
-        Ok((bytes.into(), arrivals, slice.end))
+        Ok((bytes.into(), Annotations { arrivals, epochs: self.epochs }, slice.end))
     }
 }
 
@@ -54,14 +67,16 @@ impl Log {
             segment.recent_arrivals(from).ok_or_else(|| Box::new(segment.clone()))
         });
         let read = self.read(from, ReadLimits { below: self.end(), max_bytes, at_least_one: true });
-        Excerpt { from, read, arrivals }
+        let with_gaps = self.segment_from(from).filter(|segment| segment.summary.id.is_compacted());
+        let epochs = with_gaps.map_or(&[][..], |segment| self.facts.epochs.over(from..segment.summary.end));
+        Excerpt { from, read, arrivals, epochs: epochs.to_vec() }
     }
 
     /// Appends those batches of a leader's excerpt that this log, a prefix of the leader's, does not have.
     pub fn copy(
         &mut self,
         bytes: &[u8],
-        arrivals: &[Arrival],
+        Annotations { arrivals, epochs }: &Annotations,
         roll: RollPolicy,
         now_ms: i64,
     ) -> Result<Copied> {
@@ -80,9 +95,18 @@ impl Log {
             while end < batch.header.end_offset() {
                 let (header, body) = match batch.header.base_offset {
                     base if base == end => (batch.header, &batch.bytes()[HEADER_BYTES..]),
-                    base if base > end => (filler(end, base, epoch), &[][..]),
+                    base if base > end => {
+                        // Replicas find where they diverge by where epochs start, so those must be the leader's.
+                        let (begun, later) =
+                            epochs.split_at(epochs.partition_point(|(_, start)| *start <= end));
+                        let to = later.first().map_or(base, |(_, start)| base.min(*start));
+                        (filler(end, to, begun.last().map_or(epoch, |(begun, _)| epoch.max(*begun))), &[][..])
+                    }
                     // This replica has the first of the batches that the leader's own filler stands for.
-                    _ => (filler(end, batch.header.end_offset(), epoch), &[][..]),
+                    _ => (
+                        filler(end, batch.header.end_offset(), epoch.max(batch.header.leader_epoch)),
+                        &[][..],
+                    ),
                 };
                 if header.base_offset > batch.header.base_offset && batch.header.record_count > 0 {
                     outcome = Copied::Unsound;

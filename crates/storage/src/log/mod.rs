@@ -13,7 +13,7 @@ use std::sync::Arc;
 use tidelog_wire::{LeaderEpoch, Offset};
 
 pub use append::{Appended, RollPolicy};
-pub use copy::{Copied, Excerpt};
+pub use copy::{Annotations, Copied, Excerpt};
 pub use read::{Read, ReadLimits, Seek, Slice};
 pub use retention::RetentionPolicy;
 pub use time::{Found, TimeSearch};
