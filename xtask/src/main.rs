@@ -7,6 +7,7 @@ mod crash;
 mod diff;
 mod lint;
 mod local_cluster;
+mod mutants;
 mod reference;
 mod sim;
 
@@ -29,6 +30,8 @@ enum Chore {
     Compat(compat::Args),
     /// Lint the sources that are not Rust
     Lint,
+    /// Break each replication rule in turn, and see that the simulator finds it
+    Mutants(mutants::Args),
     /// Run Apache Kafka on a free loopback port, to try something against it
     Reference(reference::Args),
     /// Run the simulator, or replay one of its seeds
@@ -44,6 +47,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Diff(args) => diff::run(args),
         Chore::Compat(args) => compat::run(args),
         Chore::Lint => lint::run(),
+        Chore::Mutants(args) => mutants::run(args),
         Chore::Reference(args) => reference::run(args),
         Chore::Sim(args) => sim::run(args),
     }

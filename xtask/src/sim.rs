@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use xtask::{process, workspace};
 
-const SIMULATIONS: [&str; 1] = ["storage"];
+const SIMULATIONS: [&str; 2] = ["storage", "cluster"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +38,13 @@ pub fn run(args: Args) -> Result<()> {
 /// Gives the simulator's binary.
 pub fn build(sources: &Path, target: &Path) -> Result<PathBuf> {
     let mut cargo = workspace::cargo();
-    cargo.current_dir(sources).args(["build", "--package=tidelog-sim", "--profile=sim", "--target-dir"]);
+    cargo.current_dir(sources).args([
+        "build",
+        "--quiet",
+        "--package=tidelog-sim",
+        "--profile=sim",
+        "--target-dir",
+    ]);
     process::run(cargo.arg(target))?;
     Ok(target.join("sim/tidelog-sim"))
 }

@@ -5,12 +5,14 @@ use std::fmt::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
-use crate::storage;
+use crate::{cluster, storage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Simulation {
     /// One node's logs, against a model of what they should hold.
     Storage,
+    /// Three to five brokers and their clients, against what the clients were promised.
+    Cluster,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -25,11 +27,12 @@ pub struct Failure {
 pub(crate) struct Trace(Option<Rc<RefCell<String>>>);
 
 impl Simulation {
-    pub const ALL: [Self; 1] = [Self::Storage];
+    pub const ALL: [Self; 2] = [Self::Storage, Self::Cluster];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Storage => "storage",
+            Self::Cluster => "cluster",
         }
     }
 
@@ -46,6 +49,7 @@ impl Simulation {
     fn run_with(self, seed: u64, trace: Trace) -> Result<(), Failure> {
         let run = || match self {
             Self::Storage => storage::run(seed, trace),
+            Self::Cluster => cluster::run(seed, trace),
         };
         catch_unwind(AssertUnwindSafe(run)).map_err(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str);
@@ -64,6 +68,10 @@ impl fmt::Display for Failure {
 }
 
 impl Trace {
+    pub fn is_wanted(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn note(&self, now_ms: u64, step: fmt::Arguments<'_>) {
         if let Some(lines) = &self.0 {
             writeln!(lines.borrow_mut(), "{now_ms:>7} {step}").expect("a string takes any text");
@@ -74,7 +82,9 @@ impl Trace {
 /// Adds a line to the trace of something that has `trace` and `now_ms`.
 macro_rules! note {
     ($world:expr, $($step:tt)*) => {
-        $world.trace.note($world.now_ms, format_args!($($step)*))
+        if $world.trace.is_wanted() {
+            $world.trace.note($world.now_ms, format_args!($($step)*))
+        }
     };
 }
 pub(crate) use note;

@@ -2,3 +2,4 @@
 
 mod logs;
 mod seeds;
+mod stories;

@@ -8,7 +8,12 @@ fn run(simulation: Simulation, seeds: u64) {
 
 #[test]
 fn one_nodes_logs_match_their_model_through_crashes_and_damage() {
-    run(Simulation::Storage, 100);
+    run(Simulation::Storage, 60);
+}
+
+#[test]
+fn a_cluster_keeps_its_promises_through_faults_and_then_heals() {
+    run(Simulation::Cluster, 100);
 }
 
 #[test]

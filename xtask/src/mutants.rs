@@ -1,0 +1,196 @@
+//! `cargo xtask mutants`: breaks one rule at a time in a copy of the sources. The simulator must notice each.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use xtask::workspace;
+
+use crate::sim;
+
+struct Mutant {
+    name: &'static str,
+    /// Under `crates`.
+    file: &'static str,
+    sound: &'static str,
+    broken: &'static str,
+}
+
+const LEADER: &str = "cluster/src/leader.rs";
+const LEADERSHIP: &str = "cluster/src/controller/leadership.rs";
+const REPLICA: &str = "replica/src/replica.rs";
+
+const MUTANTS: &[Mutant] = &[
+    Mutant {
+        name: "a follower cuts to its high watermark",
+        file: "replica/src/following.rs",
+        sound: "Cut::From(end.min(own_end))",
+        broken: "Cut::From(end.min(own_end).min(log.committed()))",
+    },
+    Mutant {
+        name: "a diverged follower's report counts as progress",
+        file: "replica/src/leading.rs",
+        sound: "Body::Diverged { tip, epoch, end }));",
+        broken: "Body::Diverged { tip, epoch, end })); self.rules.on_progress(from, progress);",
+    },
+    Mutant {
+        name: "messages are not fenced by epoch",
+        file: REPLICA,
+        sound: "if message.epoch != self.epoch {",
+        broken: "if false {",
+    },
+    Mutant {
+        name: "the high watermark ignores proposed members",
+        file: LEADER,
+        sound: "follower.in_sync || proposed(follower.id)",
+        broken: "follower.in_sync || false && proposed(follower.id)",
+    },
+    Mutant {
+        name: "a proposal is dropped when it times out",
+        file: LEADER,
+        sound: "return Some(change.clone());",
+        broken: "let _ = change; self.proposal = None;",
+    },
+    Mutant {
+        name: "a follower joins short of the epoch's start",
+        file: LEADER,
+        sound: "high_watermark.max(self.epoch_start)",
+        broken: "high_watermark",
+    },
+    Mutant {
+        name: "a follower joins under an earlier broker epoch",
+        file: LEADERSHIP,
+        sound: "self.image.active_epoch(*new) == Some(*epoch)",
+        broken: "self.image.active_epoch(*new) >= Some(*epoch)",
+    },
+    Mutant {
+        name: "the high watermark moves below the in-sync minimum",
+        file: LEADER,
+        sound: "held_by_all.filter(|_| self.has_enough_in_sync())",
+        broken: "held_by_all",
+    },
+    Mutant {
+        name: "the shortest last-known log is elected",
+        file: LEADERSHIP,
+        sound: "lengths.into_iter().max()",
+        broken: "lengths.into_iter().min()",
+    },
+    Mutant {
+        name: "a new leader tells end offsets at once",
+        file: LEADER,
+        sound: "high_watermark >= self.epoch_start",
+        broken: "high_watermark >= Offset(0)",
+    },
+    Mutant {
+        name: "a write is acknowledged in a later epoch",
+        file: REPLICA,
+        sound: "match self.leader().filter(|_| self.epoch == epoch) {",
+        broken:
+            "match self.leader().filter(|_| self.epoch >= epoch) { None if self.log.committed() < end => None,
+                 None => Some(Ok(())),",
+    },
+    Mutant {
+        name: "a tombstone goes before every replica has compacted past it",
+        file: "replica/src/leading.rs",
+        sound: "by_followers.min(log.compacted())",
+        broken: "by_followers.max(log.compacted())",
+    },
+    Mutant {
+        name: "the reply does not wait for the sync",
+        file: REPLICA,
+        sound: "Durability::Disk => self.log.synced(),",
+        broken: "Durability::Disk => self.log.end(),",
+    },
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How many seeds a mutant may survive
+    #[arg(long, default_value_t = 50_000, value_parser = clap::value_parser!(u64).range(2..))]
+    seeds: u64,
+    /// Try only the mutants whose names contain this
+    filter: Option<String>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let copy = tempfile::tempdir()?;
+    for part in ["Cargo.toml", "Cargo.lock", "crates", "src", "xtask"] {
+        copy_all(&workspace::root().join(part), &copy.path().join(part))?;
+    }
+    let filter = args.filter.unwrap_or_default();
+    let chosen = MUTANTS.iter().filter(|mutant| mutant.name.contains(&filter));
+    let chosen =
+        chosen.map(|mutant| Ok((mutant, mutant.sources(copy.path())?))).collect::<Result<Vec<_>>>()?;
+    ensure!(!chosen.is_empty(), "no mutant's name contains {filter:?}");
+
+    let mut survivors = 0;
+    for (mutant, [sound, broken]) in chosen {
+        let path = copy.path().join("crates").join(mutant.file);
+        fs::write(&path, broken)?;
+        // Its own directory, or cargo could take a mutant's artifacts for those of the real sources.
+        let simulator = sim::build(copy.path(), &workspace::target_dir().join("mutants"))?;
+        fs::write(&path, sound)?;
+        match first_failure(&simulator, args.seeds)? {
+            Some((seed, cause)) => println!("{:>6} seeds  {}: {cause}", seed + 1, mutant.name),
+            None => {
+                println!("    survives  {}", mutant.name);
+                survivors += 1;
+            }
+        }
+    }
+    ensure!(survivors == 0, "{survivors} mutants survived {} seeds", args.seeds);
+    Ok(())
+}
+
+impl Mutant {
+    /// Its file as it is, and broken.
+    fn sources(&self, root: &Path) -> Result<[String; 2]> {
+        let Self { name, file, sound, broken } = self;
+        let text = fs::read_to_string(root.join("crates").join(file))
+            .with_context(|| format!("cannot read {file}"))?;
+        let count = text.matches(sound).count();
+        ensure!(count == 1, "`{sound}` occurs {count} times in crates/{file}: update the mutant \"{name}\"");
+        let mutated = format!("#![allow(warnings)]\n{}", text.replace(sound, broken));
+        Ok([text, mutated])
+    }
+}
+
+fn copy_all(from: &Path, to: &Path) -> Result<()> {
+    if from.is_file() {
+        // Written anew, so that cargo sees it as newer than the last run's mutants.
+        return Ok(fs::write(to, fs::read(from)?)?);
+    }
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
+        let name = entry?.file_name();
+        copy_all(&from.join(&name), &to.join(&name))?;
+    }
+    Ok(())
+}
+
+fn first_failure(simulator: &Path, seeds: u64) -> Result<Option<(u64, String)>> {
+    let output = Command::new(simulator).args(["cluster", "0", &seeds.to_string()]).output()?;
+    let printed = String::from_utf8_lossy(&output.stdout);
+    let report = printed.lines().find_map(|line| line.strip_prefix("cluster seed ")?.split_once(" fails: "));
+    match report {
+        Some((seed, cause)) => Ok(Some((seed.parse()?, cause.to_owned()))),
+        None if output.status.success() => Ok(None),
+        None => {
+            bail!("the simulator ended with {}: {}", output.status, String::from_utf8_lossy(&output.stderr))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_mutant_still_fits_the_sources() {
+        for mutant in MUTANTS {
+            let [sound, broken] = mutant.sources(workspace::root()).unwrap();
+            assert!(!broken.ends_with(&sound), "{} changes nothing", mutant.name);
+        }
+    }
+}
