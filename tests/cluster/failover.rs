@@ -91,7 +91,7 @@ fn a_stable_group_outlives_its_coordinator_without_a_rebalance() {
         eventually("the member joins", || Some(client.call(3, &join)).filter(|reply| reply.error_code == 0));
     let (member, generation) = (joined.member_id, joined.generation_id);
     let sync = SyncGroupRequest::default().with_group_id(text("billing")).with_generation_id(generation);
-    assert_eq!(outcome(client.ask(&sync.with_member_id(member.clone())).error_code), Ok(()));
+    assert_eq!(outcome(client.call(3, &sync.with_member_id(member.clone())).error_code), Ok(()));
     let commit = requests::commit("billing", &topic, 0, 41).with_generation_id_or_member_epoch(generation);
     assert_eq!(client.commit(&commit.with_member_id(member.clone())), Ok(()));
 
