@@ -4,13 +4,14 @@ use tidelog_cluster::Progress;
 use tidelog_storage::{Copied, Cut, Log, RollPolicy};
 use tidelog_wire::{BrokerId, Offset};
 
-use crate::message::{Body, Tip};
+use crate::message::{Body, Marks, Tip};
 use crate::{Effect, Message};
 
 #[derive(Debug)]
 pub(crate) struct Following {
     pub leader: BrokerId,
-    pub compacted_everywhere: Offset,
+    /// As the leader last told them.
+    pub marks: Marks,
     /// `None` if the leader needs to be told where to resume.
     reported: Option<Progress>,
     queued: bool,
@@ -28,7 +29,7 @@ fn tip_of(log: &Log) -> Tip {
 
 impl Following {
     pub fn new(leader: BrokerId) -> Self {
-        Self { leader, compacted_everywhere: Offset(0), reported: None, queued: false }
+        Self { leader, marks: Marks::default(), reported: None, queued: false }
     }
 
     pub fn receive(
@@ -54,13 +55,18 @@ impl Following {
                     Copied::NeedsSegment => return Ok(Step::NeedsSegment),
                     Copied::Unsound => self.reported = None,
                 }
-                log.commit(marks.committed);
-                log.advance_start(marks.start.min(log.end()));
-                self.compacted_everywhere = marks.compacted_everywhere;
+                self.marks = *marks;
             }
             _ => self.reported = None,
         }
         Ok(Step::Done)
+    }
+
+    /// Takes on the leader's marks as far as it holds the records. Says whether any moved.
+    ///
+    /// Beyond that, an unclean election could have it serve records that a power cut then takes back.
+    pub fn apply_marks(&self, log: &mut Log, held: Offset) -> bool {
+        log.commit(self.marks.committed.min(held)) | log.advance_start(self.marks.start.min(held))
     }
 
     pub fn request_turn(&mut self, progress: Progress, effects: &mut Vec<Effect>) {

@@ -57,7 +57,7 @@ pub(crate) struct Tip {
 }
 
 /// What a leader has decided about its log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Marks {
     pub start: Offset,
     pub committed: Offset,

@@ -209,7 +209,7 @@ impl Replica {
     pub fn compacted_everywhere(&self) -> Offset {
         match &self.role {
             Role::Leading(leading) => leading.marks(&self.log).compacted_everywhere,
-            Role::Following(following) => following.compacted_everywhere,
+            Role::Following(following) => following.marks.compacted_everywhere,
             Role::Waiting(_) | Role::Cutting => Offset(0),
         }
     }
@@ -223,20 +223,16 @@ impl Replica {
         if message.epoch != self.epoch {
             return Ok(Received::Done);
         }
-        let before = (self.log.start(), self.log.committed());
         match (&mut self.role, &message.body) {
             (Role::Leading(leading), &Body::Position { tip, progress, resume }) => {
-                let trimmed_before = leading.rules.followers_start_at(before.0);
+                let trimmed_before = leading.rules.followers_start_at(self.log.start());
                 leading.on_position(&self.log, from, tip, progress, resume);
-                let trimmed = leading.rules.followers_start_at(before.0);
+                let trimmed = leading.rules.followers_start_at(self.log.start());
                 self.effects.extend((trimmed && !trimmed_before).then_some(Effect::Changed));
                 self.admit_followers(steady_ms);
             }
             (Role::Following(following), _) if following.leader == from => {
-                let step = following.receive(&mut self.log, message, self.policy.roll(self.id), wall_ms)?;
-                let changed = before != (self.log.start(), self.log.committed());
-                self.effects.extend(changed.then_some(Effect::Changed));
-                match step {
+                match following.receive(&mut self.log, message, self.policy.roll(self.id), wall_ms)? {
                     Step::Done => {}
                     Step::NeedsSegment => return Ok(Received::NeedsSegment),
                     Step::Cut(cut) => {
@@ -315,7 +311,11 @@ impl Replica {
                 leading.request_turns(&self.log, &mut self.effects);
                 needs_tick = !leading.rules.is_at_rest(self.log.end());
             }
-            Role::Following(following) => following.request_turn(progress, &mut self.effects),
+            Role::Following(following) => {
+                let moved = following.apply_marks(&mut self.log, progress.held);
+                self.effects.extend(moved.then_some(Effect::Changed));
+                following.request_turn(Progress { start: self.log.start(), ..progress }, &mut self.effects);
+            }
             Role::Waiting(_) | Role::Cutting => {}
         }
         let needs_sync = progress.held < self.log.end() || self.log.has_new_arrivals();

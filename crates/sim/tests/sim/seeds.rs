@@ -23,3 +23,8 @@ fn a_seed_replays_step_for_step() {
         assert!(first == again && first != other);
     }
 }
+
+#[test]
+fn an_uncleanly_elected_leader_serves_nothing_that_it_has_not_synced() {
+    assert_eq!(Simulation::Cluster.run(111_286), Ok(()));
+}
