@@ -10,6 +10,7 @@ use xtask::workspace;
 use crate::sim;
 
 struct Mutant {
+    /// With the number that its rule has in `docs/architecture.md`.
     name: &'static str,
     /// Under `crates`.
     file: &'static str,
@@ -23,67 +24,73 @@ const REPLICA: &str = "replica/src/replica.rs";
 
 const MUTANTS: &[Mutant] = &[
     Mutant {
-        name: "a follower cuts to its high watermark",
+        name: "rule 1, a follower cuts to its high watermark",
         file: "replica/src/following.rs",
         sound: "Cut::From(end.min(own_end))",
         broken: "Cut::From(end.min(own_end).min(log.committed()))",
     },
     Mutant {
-        name: "a diverged follower's report counts as progress",
+        name: "rule 2, a diverged follower's report counts as progress",
         file: "replica/src/leading.rs",
         sound: "Body::Diverged { tip, epoch, end }));",
         broken: "Body::Diverged { tip, epoch, end })); self.rules.on_progress(from, progress);",
     },
     Mutant {
-        name: "messages are not fenced by epoch",
+        name: "rule 2, messages are not fenced by epoch",
         file: REPLICA,
         sound: "if message.epoch != self.epoch {",
         broken: "if false {",
     },
     Mutant {
-        name: "the high watermark ignores proposed members",
+        name: "rule 3, the high watermark ignores proposed members",
         file: LEADER,
         sound: "follower.in_sync || proposed(follower.id)",
         broken: "follower.in_sync || false && proposed(follower.id)",
     },
     Mutant {
-        name: "a proposal is dropped when it times out",
+        name: "rule 3, a proposal is dropped when it times out",
         file: LEADER,
         sound: "return Some(change.clone());",
-        broken: "let _ = change; self.proposal = None;",
+        broken: "return self.proposal.take().map(|(change, _)| change);",
     },
     Mutant {
-        name: "a follower joins short of the epoch's start",
+        name: "rule 4, a follower joins short of the epoch's start",
         file: LEADER,
         sound: "high_watermark.max(self.epoch_start)",
         broken: "high_watermark",
     },
     Mutant {
-        name: "a follower joins under an earlier broker epoch",
+        name: "rule 4, a follower joins under an earlier broker epoch",
         file: LEADERSHIP,
         sound: "self.image.active_epoch(*new) == Some(*epoch)",
         broken: "self.image.active_epoch(*new) >= Some(*epoch)",
     },
     Mutant {
-        name: "the high watermark moves below the in-sync minimum",
+        name: "rule 5, the high watermark moves below the in-sync minimum",
         file: LEADER,
         sound: "held_by_all.filter(|_| self.has_enough_in_sync())",
         broken: "held_by_all",
     },
     Mutant {
-        name: "the shortest last-known log is elected",
+        name: "rule 5, a replica that crashed with unsynced records stays eligible",
+        file: "cluster/src/controller/brokers.rs",
+        sound: "state.doubt(id);",
+        broken: "",
+    },
+    Mutant {
+        name: "rule 5, the shortest last-known log is elected",
         file: LEADERSHIP,
         sound: "lengths.into_iter().max()",
         broken: "lengths.into_iter().min()",
     },
     Mutant {
-        name: "a new leader tells end offsets at once",
+        name: "rule 6, a new leader tells end offsets at once",
         file: LEADER,
         sound: "high_watermark >= self.epoch_start",
         broken: "high_watermark >= Offset(0)",
     },
     Mutant {
-        name: "a write is acknowledged in a later epoch",
+        name: "rule 6, a write is acknowledged in a later epoch",
         file: REPLICA,
         sound: "match self.leader().filter(|_| self.epoch == epoch) {",
         broken:
@@ -91,7 +98,7 @@ const MUTANTS: &[Mutant] = &[
                  None => Some(Ok(())),",
     },
     Mutant {
-        name: "a tombstone goes before every replica has compacted past it",
+        name: "rule 8, a tombstone goes before every replica has compacted past it",
         file: "replica/src/leading.rs",
         sound: "by_followers.min(log.compacted())",
         broken: "by_followers.max(log.compacted())",
@@ -107,7 +114,7 @@ const MUTANTS: &[Mutant] = &[
 #[derive(clap::Args)]
 pub struct Args {
     /// How many seeds a mutant may survive
-    #[arg(long, default_value_t = 50_000, value_parser = clap::value_parser!(u64).range(2..))]
+    #[arg(long, default_value_t = 50_000, value_parser = clap::value_parser!(u64).range(1..))]
     seeds: u64,
     /// Try only the mutants whose names contain this
     filter: Option<String>,
@@ -124,6 +131,7 @@ pub fn run(args: Args) -> Result<()> {
         chosen.map(|mutant| Ok((mutant, mutant.sources(copy.path())?))).collect::<Result<Vec<_>>>()?;
     ensure!(!chosen.is_empty(), "no mutant's name contains {filter:?}");
 
+    let sound_simulator = sim::build(workspace::root(), &workspace::target_dir())?;
     let mut survivors = 0;
     for (mutant, [sound, broken]) in chosen {
         let path = copy.path().join("crates").join(mutant.file);
@@ -131,8 +139,12 @@ pub fn run(args: Args) -> Result<()> {
         // Its own directory, or cargo could take a mutant's artifacts for those of the real sources.
         let simulator = sim::build(copy.path(), &workspace::target_dir().join("mutants"))?;
         fs::write(&path, sound)?;
-        match first_failure(&simulator, args.seeds)? {
-            Some((seed, cause)) => println!("{:>6} seeds  {}: {cause}", seed + 1, mutant.name),
+        match first_failure(&simulator, 0, args.seeds)? {
+            Some((seed, cause)) => {
+                let fails_anyway = first_failure(&sound_simulator, seed, 1)?.is_some();
+                ensure!(!fails_anyway, "cluster seed {seed} fails without a mutant: mend that first");
+                println!("{:>6} seeds  {}: {cause}", seed + 1, mutant.name);
+            }
             None => {
                 println!("    survives  {}", mutant.name);
                 survivors += 1;
@@ -169,8 +181,9 @@ fn copy_all(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-fn first_failure(simulator: &Path, seeds: u64) -> Result<Option<(u64, String)>> {
-    let output = Command::new(simulator).args(["cluster", "0", &seeds.to_string()]).output()?;
+fn first_failure(simulator: &Path, first: u64, seeds: u64) -> Result<Option<(u64, String)>> {
+    let output =
+        Command::new(simulator).args(["cluster", &first.to_string(), &seeds.to_string()]).output()?;
     let printed = String::from_utf8_lossy(&output.stdout);
     let report = printed.lines().find_map(|line| line.strip_prefix("cluster seed ")?.split_once(" fails: "));
     match report {
