@@ -15,6 +15,7 @@ mod lookups;
 mod member;
 mod produce;
 mod protocol;
+mod replicas;
 mod setup;
 mod topics;
 
@@ -73,6 +74,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         configs::SCENARIOS,
         config_values::SCENARIOS,
         cluster::SCENARIOS,
+        replicas::SCENARIOS,
         protocol::SCENARIOS,
     ]
     .into_iter()
