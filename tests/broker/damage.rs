@@ -8,7 +8,7 @@ use tidelog_wire::{ErrorCode, Offset};
 use crate::support::Broker;
 use crate::support::batches::{plain, values_in};
 use crate::support::requests::{self, Topic};
-use crate::support::wire::outcome;
+use crate::support::wire::{encode, framed, outcome};
 use crate::{assert_mentions, crash, segments, start};
 
 /// The journal then holds no second copy of the records.
@@ -141,4 +141,35 @@ fn a_segment_that_shrank_after_a_clean_stop_is_named_and_can_be_moved_away() {
     broker.stop();
     fs::remove_dir_all(file.parent().unwrap()).unwrap();
     assert_eq!(crash(&mut broker).produce(&topic, 0, &plain(&["anew"])), Ok(0));
+}
+
+#[test]
+fn damage_that_comes_back_from_the_device_is_not_served_to_a_retry_either() {
+    let (broker, mut client, topic) = start(&[NO_JOURNAL], &[]);
+    // More than the batches at the end of a log that are taken to be in memory.
+    for _ in 0..300 {
+        client.produce(&topic, 0, &plain(&[&"x".repeat(1000)])).unwrap();
+    }
+    let path = segments(&broker, &topic).remove(0);
+    edit(&path, |bytes| bytes[500] ^= 1);
+    let file = fs::File::open(path).unwrap();
+    file.sync_all().unwrap();
+    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+
+    for _ in 0..3 {
+        assert_eq!(outcome(client.fetch(&topic, 0, 0).error_code), Err(ErrorCode::KafkaStorageError));
+    }
+}
+
+#[test]
+fn a_broker_whose_files_are_removed_under_it_stops_and_says_so() {
+    let (mut broker, mut client, topic) = start(&["log.checkpoint.interval.ms=50"], &[]);
+    client.produce(&topic, 0, &plain(&["first"])).unwrap();
+    let log = segments(&broker, &topic)[0].parent().unwrap().to_owned();
+    fs::rename(log, broker.data_dir().join("elsewhere")).unwrap();
+    // It may have stopped already.
+    let _ = std::io::Write::write_all(&mut client.stream, &framed(&encode(9, 0, &requests::produce(&topic, 0, &plain(&["second"])))));
+
+    assert_eq!(broker.await_exit().code(), Some(1));
+    assert_mentions(&broker.log(), &["orders-0", "leave the data directory's files to the broker"]);
 }

@@ -252,3 +252,34 @@ fn a_topic_can_lower_what_a_batch_may_inflate_to_in_every_codec() {
         assert!(client.produce(&topic, 0, &batch(9_000)).is_ok(), "{codec:?}");
     }
 }
+
+#[test]
+fn parked_requests_do_not_keep_the_memory_for_requests() {
+    let (broker, mut healthy, topic) = start(&["queued.max.request.bytes=1048576"], &[]);
+    let large = requests::produce(&topic, 0, &plain(&[&"x".repeat(900_000)]));
+    let for_ever = requests::fetch(&topic, &[(1, 0)]).with_max_wait_ms(i32::MAX);
+    let mut parked = Vec::new();
+    for _ in 0..4 {
+        let (mut client, mut bytes) = (broker.client(), Vec::new());
+        client.bounds(&topic, 0);
+        let sent = client.queue(9, &large, &mut bytes);
+        client.queue(12, &for_ever, &mut bytes);
+        client.write(&bytes);
+        client.receive(sent);
+        parked.push(client);
+    }
+    assert_serves(&mut healthy, &topic, 900_000);
+    assert!(parked.iter().all(Client::is_quiet));
+}
+
+#[test]
+fn batches_that_grow_when_the_topic_stores_them_uncompressed_are_not_all_held_at_once() {
+    let (broker, mut client, topic) = start(&[], &["compression.type=uncompressed"]);
+    let small = keyed(Codec::Zstd, Sequenced::NONE, &[("key", Some(&"x".repeat(1_000_000)))]);
+    let mut request = requests::produce(&topic, 0, &small).with_acks(1);
+    let partitions = &mut request.topic_data[0].partition_data;
+    partitions.resize(150, partitions[0].clone());
+
+    assert_eq!(client.ask(&request).responses[0].partition_responses[149].base_offset, 149);
+    assert!(peak_memory_mib(&broker) < 120);
+}

@@ -109,3 +109,30 @@ fn a_data_directory_of_another_node_or_without_its_metadata_is_refused_and_keeps
     fs::write(&metadata, backup).unwrap();
     assert_eq!(values_in(&crash(&mut broker).read_log(&topic, 0)), ["kept"]);
 }
+
+#[test]
+fn metadata_that_is_older_than_the_logs_is_refused_and_deletes_nothing() {
+    let (mut broker, mut client, deleted) = start(&[], &[]);
+    client.produce(&deleted, 0, &plain(&["gone"])).unwrap();
+    client.delete_topic(&deleted);
+    broker.kill();
+    let metadata = broker.data_dir().join("metadata.redb");
+    let older = fs::read(&metadata).unwrap();
+    let mut client = crash(&mut broker);
+    let topic = client.create_topic("later", 1, &[]);
+    client.produce(&topic, 0, &plain(&["kept"])).unwrap();
+    broker.stop();
+
+    let current = fs::read(&metadata).unwrap();
+    fs::write(&metadata, older).unwrap();
+    assert_mentions(&refusal(Broker::prepare(&[]), broker.command()), &["is newer than the metadata"]);
+    fs::write(&metadata, current).unwrap();
+    assert_eq!(values_in(&crash(&mut broker).read_log(&topic, 0)), ["kept"]);
+}
+
+#[test]
+fn settings_that_contradict_each_other_are_refused_at_start() {
+    let broker = Broker::prepare(&["log.cleaner.min.compaction.lag.ms=9", "log.cleaner.max.compaction.lag.ms=8"]);
+    let command = broker.command();
+    assert_mentions(&refusal(broker, command), &["must not be above max.compaction.lag.ms"]);
+}

@@ -13,7 +13,7 @@ use crate::support::requests::{self, Topic, text};
 use crate::support::wire::outcome;
 use crate::{STEADY, await_in_sync, await_state, create, read, write};
 
-const UNCLEAN: i8 = 1;
+pub const UNCLEAN: i8 = 1;
 
 pub fn elect(cluster: &Cluster, node: i32, topic: &Topic, kind: i8) -> Result<(), ErrorCode> {
     let partition = TopicPartitions::default().with_topic(topic.name.clone()).with_partitions(vec![0]);
@@ -135,7 +135,7 @@ fn a_replica_that_lacks_records_leads_only_when_asked_to_and_the_loss_is_logged(
 }
 
 #[test]
-fn after_all_nodes_crash_the_longest_unsynced_log_leads() {
+fn a_topic_that_is_not_synced_comes_back_whole_after_all_nodes_crash() {
     let mut cluster = Cluster::start(3, &STEADY);
     let topic = create(&cluster, "orders", &[1, 2, 3], &["durability=replicated"]);
     assert_eq!(write(&cluster, 1, &topic, "kept"), Ok(0));
@@ -145,4 +145,19 @@ fn after_all_nodes_crash_the_longest_unsynced_log_leads() {
     cluster.restart(&[1, 2, 3]);
     let leader = await_in_sync(&cluster, 1, &topic, &[1, 2, 3]);
     assert_eq!(read(&cluster, leader, &topic), ["kept"]);
+}
+
+#[test]
+fn a_follower_that_lags_but_is_not_fenced_is_dropped_until_it_catches_up() {
+    let mut cluster = Cluster::start(3, &[STEADY[0], STEADY[1], "replica.lag.time.max.ms=300"]);
+    cluster.add(4);
+    let topic = create(&cluster, "orders", &[1, 4], &[]);
+    assert_eq!(write(&cluster, 1, &topic, "both"), Ok(0));
+    await_in_sync(&cluster, 1, &topic, &[1, 4]);
+    cluster.node(4).freeze();
+    assert_eq!(write(&cluster, 1, &topic, "without it"), Ok(1));
+    await_in_sync(&cluster, 1, &topic, &[1]);
+
+    cluster.node(4).signal(Signal::CONT);
+    await_in_sync(&cluster, 1, &topic, &[1, 4]);
 }

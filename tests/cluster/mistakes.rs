@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
+use kafka_protocol::messages::AddRaftVoterRequest;
 use tidelog_wire::ErrorCode;
 
 use crate::support::cluster::Cluster;
@@ -94,6 +95,21 @@ fn two_wiped_nodes_do_not_found_a_second_cluster() {
     let waits = "a new cluster needs every peer, and node 3 has not answered";
     eventually("the first says what it waits for", || cluster.nodes[&1].log().contains(waits).then_some(()));
     assert!(!cluster.node(1).log().contains("is the controller"));
+}
+
+#[test]
+fn a_wiped_founder_whose_list_names_only_itself_joins_the_voters_that_came_later() {
+    let mut cluster = Cluster::start(1, &STEADY);
+    for id in [2, 3] {
+        cluster.add(id);
+        let request = AddRaftVoterRequest::default().with_cluster_id(None).with_voter_id(id);
+        assert_eq!(outcome(cluster.node(1).client().ask(&request).error_code), Ok(()));
+    }
+    let topic = create(&cluster, "orders", &[1, 2, 3], &[]);
+    cluster.node(1).kill();
+    cluster.prepare_node(1, &[]);
+    cluster.restart(&[1]);
+    crate::await_in_sync(&cluster, 1, &topic, &[1, 2, 3]);
 }
 
 #[test]

@@ -7,10 +7,16 @@ use kafka_protocol::messages::describe_quorum_request::{PartitionData, TopicData
 
 use crate::support::batches::{plain, values_in};
 use crate::support::cluster::Cluster;
-use crate::support::eventually;
+use crate::failover::{UNCLEAN, elect};
+use crate::support::{Broker, eventually};
 use crate::support::requests::{self, text};
 use crate::support::wire::outcome;
 use crate::{STEADY, await_in_sync, create, ids, read, write};
+
+fn damage_only_log(broker: &Broker) {
+    let log = fs::read_dir(broker.data_dir().join("logs")).unwrap().next().unwrap().unwrap().path();
+    fs::write(log.join(format!("{:020}.log", 0)), "cut short").unwrap();
+}
 
 #[test]
 fn a_wiped_node_starts_empty_under_its_id_and_gets_back_its_vote_and_its_copy() {
@@ -49,13 +55,30 @@ fn a_damaged_copy_never_leads_and_is_fetched_again() {
     let topic = create(&cluster, "orders", &[1, 2, 3], &[]);
     write(&cluster, 1, &topic, "precious").unwrap();
     cluster.node(1).stop();
-    let log = fs::read_dir(cluster.node(1).data_dir().join("logs")).unwrap().next().unwrap().unwrap().path();
-    fs::write(log.join(format!("{:020}.log", 0)), "cut short").unwrap();
+    damage_only_log(cluster.node(1));
 
     cluster.restart(&[1]);
     assert_eq!(await_in_sync(&cluster, 1, &topic, &[1, 2, 3]), 2);
-    crate::failover::elect(&cluster, 1, &topic, 0).unwrap();
+    elect(&cluster, 1, &topic, 0).unwrap();
     assert_eq!(read(&cluster, 1, &topic), ["precious"]);
+}
+
+#[test]
+fn not_even_an_unclean_election_chooses_a_damaged_copy() {
+    let mut cluster = Cluster::start(3, &STEADY);
+    cluster.add(4);
+    let topic = create(&cluster, "orders", &[4, 3], &[]);
+    write(&cluster, 4, &topic, "precious").unwrap();
+    cluster.node(3).stop();
+    cluster.node(4).stop();
+    damage_only_log(cluster.node(4));
+    cluster.restart(&[3, 4]);
+    let names_the_way_out = |node: &Broker| node.log().contains("set unclean.leader.election.enable=true");
+    eventually("the controller names the way out", || cluster.nodes.values().any(names_the_way_out).then_some(()));
+
+    elect(&cluster, 3, &topic, UNCLEAN).unwrap();
+    assert_eq!(await_in_sync(&cluster, 3, &topic, &[3, 4]), 3);
+    assert_eq!(read(&cluster, 3, &topic), ["precious"]);
 }
 
 #[test]

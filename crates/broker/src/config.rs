@@ -69,6 +69,7 @@ impl Config {
                 .or_insert(CLUSTER_REBALANCE_DELAY_MS.into());
         }
         let layers = Layers::of(&fixed);
+        settings::check_together(layers).map_err(|fault| Error::new(fault, "correct the values"))?;
         let data_dir = layers.text("log.dirs").or(layers.text("log.dir")).unwrap_or(DEFAULT_DATA_DIR.into());
         if data_dir.contains(',') {
             let cause = format!("log.dirs names several directories ({data_dir:?}), and a broker has one");

@@ -5,10 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tidelog_cluster::{BrokerEpoch, Endpoint, Image, Registration};
+use tidelog_cluster::{BrokerEpoch, Endpoint, Image, PartitionState, Registration};
 use tidelog_quorum::{Quorum, VoterId};
 use tidelog_replica::Replica;
 use tidelog_storage::{OsDisk, Recovered, Store};
+use tidelog_wire::PartitionId;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::{JoinSet, block_in_place};
@@ -200,8 +201,22 @@ fn open_logs(data_dir: &DataDir, image: &Image) -> Result<(Store, Recovered), Er
     }
     // Half of the file handles are left for sockets.
     let disk = Arc::new(OsDisk::new(raise_file_limit() / 2));
-    let wanted = |id| image.partition(id).is_some_and(|state| state.replicas.contains(&data_dir.node));
-    let (store, recovered) = Store::open(disk, &data_dir.path, wanted, clock::wall_ms())?;
+    let is_ours = |id| image.partition(id).is_some_and(|state| state.replicas.contains(&data_dir.node));
+    let (store, recovered) =
+        Store::open(disk, &data_dir.path, |id| is_ours(id) || image.never_had(id), clock::wall_ms())?;
+    // Going on would delete such a log, or give out its epochs and producer ids a second time.
+    for (id, log) in &recovered {
+        let is_newer = |state: &PartitionState| log.as_ref().is_ok_and(|log| log.last_epoch() > state.epoch);
+        if image.partition(*id).is_none_or(is_newer) {
+            let (logs, PartitionId { topic, partition }) = (data_dir.path.join("logs"), id);
+            let cause =
+                format!("the log {}/*-{partition}.{topic} is newer than the metadata", logs.display());
+            return Err(Error::new(
+                cause,
+                "restore the whole data directory from one backup, or move that log away",
+            ));
+        }
+    }
     for unusable in recovered.values().filter_map(|log| log.as_ref().err()) {
         tracing::error!("a partition is not served: {unusable}");
     }

@@ -149,9 +149,13 @@ impl Partition {
         block_in_place(|| self.host.store.add_segment(self)).map_err(|error| self.complain(error))
     }
 
-    /// Makes the log's start durable.
-    pub fn checkpoint(&self) -> Result<(), ErrorCode> {
-        block_in_place(|| self.host.store.checkpoint(&[self])).map_err(|error| self.complain(error))
+    /// Makes the logs' starts durable, with one round of syncs for all.
+    pub fn checkpoint(partitions: &[&Arc<Self>]) -> Result<(), ErrorCode> {
+        let Some(first) = partitions.first() else { return Ok(()) };
+        let mut distinct = partitions.to_vec();
+        distinct.sort_by_key(|partition| partition.id);
+        distinct.dedup_by_key(|partition| partition.id);
+        block_in_place(|| first.host.store.checkpoint(&distinct)).map_err(|error| first.complain(error))
     }
 
     /// Tells the operator what went wrong, and gives what to tell the client.

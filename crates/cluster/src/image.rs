@@ -1,6 +1,6 @@
 //! The cluster as the metadata log describes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use crate::settings::{Layers, Values};
 use crate::{Entry, PartitionState, Record, Resource};
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+const DELETIONS_REMEMBERED: usize = 10_000;
 
 /// Tells a broker's run from its earlier ones. No two registrations share one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -87,6 +88,8 @@ pub struct Image {
     last_broker_epoch: BrokerEpoch,
     topics: BTreeMap<TopicId, Arc<Topic>>,
     topic_ids: BTreeMap<Arc<str>, TopicId>,
+    /// The latest ones, oldest first.
+    deleted_topics: VecDeque<TopicId>,
     partition_count: usize,
     broker_settings: BTreeMap<Resource, Values>,
     next_producer_id: ProducerId,
@@ -134,6 +137,16 @@ impl Image {
 
     pub fn partitions(&self) -> impl Iterator<Item = (PartitionId, &PartitionState)> {
         self.topics().flat_map(|topic| topic.each_partition())
+    }
+
+    /// A log of such a partition shows that this image is older than the data.
+    pub fn never_had(&self, id: PartitionId) -> bool {
+        match self.topic(id.topic) {
+            Some(topic) => topic.partition(id.partition).is_none(),
+            None => {
+                self.deleted_topics.len() < DELETIONS_REMEMBERED && !self.deleted_topics.contains(&id.topic)
+            }
+        }
     }
 
     pub fn partition_count(&self) -> usize {
@@ -200,6 +213,9 @@ impl Image {
                 let topic = self.topics.remove(id).expect("the controller saw this topic");
                 self.partition_count -= topic.partitions.len();
                 self.topic_ids.remove(&topic.name);
+                self.deleted_topics
+                    .drain(..(self.deleted_topics.len() + 1).saturating_sub(DELETIONS_REMEMBERED));
+                self.deleted_topics.push_back(*id);
             }
             Record::PartitionsAdded(id, added) => {
                 self.partition_count += added.len();

@@ -70,8 +70,7 @@ impl Leader {
         for &id in state.replicas.iter().filter(|id| Some(**id) != state.leader) {
             let (in_sync, active_epoch) = (state.isr.contains(&id), image.active_epoch(id));
             let known = before.iter().position(|follower| follower.id == id).map(|at| before.swap_remove(at));
-            let (progress, owes) =
-                known.map_or((None, None), |known| (known.progress, known.owes.filter(|_| in_sync)));
+            let (progress, owes) = known.map_or((None, None), |known| (known.progress, known.owes));
             self.followers.push(Follower { id, in_sync, active_epoch, progress, owes });
         }
     }
@@ -141,7 +140,8 @@ impl Leader {
         let needed = high_watermark.max(self.epoch_start);
         let caught_up = |follower: &Follower| {
             let progress = follower.progress.filter(|it| !follower.in_sync && it.held >= needed)?;
-            let current = follower.active_epoch == Some(progress.broker_epoch);
+            // One that was dropped for lagging is level with the watermark, because it held that back.
+            let current = follower.active_epoch == Some(progress.broker_epoch) && follower.owes.is_none();
             current.then_some((follower.id, progress.broker_epoch))
         };
         let add = self.followers.iter().filter_map(caught_up).collect();

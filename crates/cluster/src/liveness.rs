@@ -83,8 +83,8 @@ impl Liveness {
         !succeeded && now_ms.saturating_sub(self.awake_since_ms) < self.timeout_ms
     }
 
-    /// The changes of standing that are due.
-    pub fn verdicts(&self, now_ms: u64, image: &Image) -> Vec<Command> {
+    /// The changes of standing that are due. A run that `is_stuck` on old metadata is as good as dead.
+    pub fn verdicts(&self, now_ms: u64, image: &Image, is_stuck: impl Fn(Uuid) -> bool) -> Vec<Command> {
         let is_steady = |run| {
             let steady = |heard: &Heard| {
                 heard.closed_ms.is_none() && heard.last_ms - heard.steady_since_ms >= STEADY_FOR_MS
@@ -94,10 +94,11 @@ impl Liveness {
         };
         let verdicts = image.brokers().iter().filter_map(|(id, broker)| {
             let standing = match broker.standing {
+                Standing::Active if is_stuck(broker.run) => Standing::Fenced,
                 Standing::Active if !self.may_be_alive(now_ms, broker.run, broker.directory) => {
                     Standing::Fenced
                 }
-                Standing::Fenced if is_steady(broker.run) => Standing::Active,
+                Standing::Fenced if is_steady(broker.run) && !is_stuck(broker.run) => Standing::Active,
                 _ => return None,
             };
             Some(Command::SetStanding(*id, broker.epoch, standing))

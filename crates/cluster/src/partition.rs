@@ -24,6 +24,8 @@ pub struct PartitionState {
     pub eligible: Vec<BrokerId>,
     /// They would be eligible, but may have lost records in a crash.
     pub last_known: Vec<BrokerId>,
+    /// Their logs cannot be opened, so not even an unclean election may choose them.
+    pub damaged: Vec<BrokerId>,
     /// The `min.insync.replicas` in force. It is kept here so that leader and controller go by the same.
     pub min_isr: usize,
     pub durability: Durability,
@@ -56,6 +58,7 @@ impl PartitionState {
             replicas,
             eligible: Vec::new(),
             last_known: Vec::new(),
+            damaged: Vec::new(),
             leader: active.first().copied(),
             epoch: LeaderEpoch(0),
             unclean: false,
@@ -87,8 +90,14 @@ impl PartitionState {
         self.leader.is_none() && self.eligible.is_empty() && !self.last_known.is_empty()
     }
 
+    /// No replica can be shown to hold every committed record, whichever come back.
+    pub fn needs_unclean_election(&self) -> bool {
+        self.leader.is_none() && self.eligible.is_empty() && self.last_known.is_empty()
+    }
+
     pub(crate) fn set_isr(&mut self, isr: Vec<BrokerId>) {
         let before = std::mem::replace(&mut self.isr, isr);
+        self.damaged.retain(|replica| self.replicas.contains(replica) && !self.isr.contains(replica));
         if self.isr.len() >= self.min_isr {
             self.eligible.clear();
             self.last_known.clear();

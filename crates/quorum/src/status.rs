@@ -65,6 +65,11 @@ impl Status {
         self.members.iter().filter(|member| member.votes)
     }
 
+    /// The voters that a change is heading for, while it is half done.
+    pub fn next_voters(&self) -> Option<&BTreeSet<VoterId>> {
+        self.voter_sets.get(1)
+    }
+
     /// Whether the voters that pass the test could elect a leader or commit an entry by themselves.
     pub fn has_majority(&self, counts: impl Fn(VoterId) -> bool) -> bool {
         let carries =

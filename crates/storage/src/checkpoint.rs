@@ -61,8 +61,10 @@ impl Store {
 
 impl Snapshot {
     fn of(log: &mut Log) -> Option<Self> {
+        // What the last checkpoint saved may have left the page cache, so reads must no longer take it on trust.
+        let saved_size = log.segments.last().map_or(0, |last| last.saved_size);
+        log.recent.retain(|(_, position)| *position >= saved_size);
         if log.is_saved() {
-            // Idle since the last checkpoint, so its end may have left the page cache.
             log.recent = Default::default();
             return None;
         }

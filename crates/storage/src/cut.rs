@@ -153,7 +153,6 @@ fn head_of(segment: &Segment, from: Offset) -> Result<Segment> {
         .for_each(|it| head.inherit_arrival(it));
     head.journaled_arrivals = head.summary.arrival_entries;
     head.synced_size = head.synced_size.min(size);
-    head.trusted_from = head.trusted_from.min(size);
     // Saved afresh, which also writes the arrival times again.
     head.saved_size = 0;
     Ok(head)

@@ -22,7 +22,7 @@ impl Error {
         |cause| Self::Io { path: path.to_owned(), cause }
     }
 
-    pub(crate) fn is_not_found(&self) -> bool {
+    pub fn is_not_found(&self) -> bool {
         matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound)
     }
 }

@@ -1,7 +1,9 @@
 //! One segment: a file of batches, with its index and arrival times beside it.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 use tidelog_wire::Offset;
@@ -64,6 +66,8 @@ pub(crate) struct SegmentFiles {
     pub data: Arc<dyn File>,
     pub index: Arc<dyn File>,
     pub arrivals: Arc<dyn File>,
+    /// This process wrote the data from here on, and has not seen it leave the page cache since.
+    trusted_from: AtomicU64,
 }
 
 /// A clone is cheap and is a snapshot, which can be read without the log's lock.
@@ -82,8 +86,6 @@ pub(crate) struct Segment {
     pub saved_size: u64,
     /// Whether the data file's name is durable.
     pub linked: bool,
-    /// This process wrote the bytes from here on, so while they stay cached they need no checking.
-    pub trusted_from: u64,
 }
 
 impl Segment {
@@ -104,6 +106,7 @@ impl Segment {
                 data,
                 index: beside(names::INDEX),
                 arrivals: beside(names::ARRIVALS),
+                trusted_from: summary.size.into(),
             }),
             unsaved_index: Arc::default(),
             unsaved_arrivals: Arc::default(),
@@ -111,7 +114,6 @@ impl Segment {
             synced_size: summary.size,
             saved_size: summary.size,
             linked: summary.size > 0,
-            trusted_from: summary.size,
         }
     }
 
@@ -216,7 +218,20 @@ impl Segment {
         self.scan_at(read_ahead, position, offset)
     }
 
+    /// Whether these bytes need no checking. Ask before reading any: a read brings them and their neighbours
+    /// back from the device, after which they would look as if they had never left.
+    pub fn is_trusted(&self, range: Range<u64>) -> bool {
+        let trusted_from = &self.files.trusted_from;
+        if trusted_from.load(Ordering::SeqCst) < self.summary.size
+            && !self.files.data.is_cached(range.clone())
+        {
+            trusted_from.fetch_max(self.summary.size, Ordering::SeqCst);
+        }
+        range.start >= trusted_from.load(Ordering::SeqCst)
+    }
+
     pub fn scan_at(&self, read_ahead: usize, position: u64, offset: Offset) -> Scanner<'_> {
+        self.is_trusted(position..self.summary.size.min(position + index::INTERVAL_BYTES));
         let window = Window::new(&*self.files.data, self.summary.size, read_ahead);
         Scanner::new(window, position, offset, self.summary.id.is_compacted())
     }

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use kafka_protocol::messages::delete_records_request::DeleteRecordsPartition;
 use kafka_protocol::messages::delete_records_response::{
     DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
@@ -10,16 +12,26 @@ use tokio::time::Instant;
 use super::fields::code;
 use crate::clock;
 use crate::node::Node;
+use crate::partition::Partition;
 
 const UP_TO_THE_END: i64 = -1;
 
 pub async fn handle(node: &Node, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
     let deadline = clock::deadline_after(request.timeout_ms);
-    let mut reply = DeleteRecordsResponse::default();
+    let named =
+        request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|it| trim(node, &topic.name, it)));
+    let trimmed: Vec<_> = named.collect();
+    let saved =
+        Partition::checkpoint(&Vec::from_iter(trimmed.iter().flatten().map(|(partition, _)| partition)));
+
+    let (mut reply, mut trimmed) = (DeleteRecordsResponse::default(), trimmed.iter());
     for topic in request.topics {
         let mut results = Vec::with_capacity(topic.partitions.len());
-        for wanted in &topic.partitions {
-            let start = delete(node, &topic.name, wanted, deadline).await;
+        for (wanted, trimmed) in topic.partitions.iter().zip(&mut trimmed) {
+            let start = match (trimmed, saved) {
+                (Ok((partition, start)), Ok(())) => await_followers(partition, *start, deadline).await,
+                (&Err(code), _) | (_, Err(code)) => Err(code),
+            };
             let result = DeleteRecordsPartitionResult::default().with_partition_index(wanted.partition_index);
             results.push(
                 result.with_error_code(code(&start)).with_low_watermark(start.map_or(-1, |start| start.0)),
@@ -30,12 +42,12 @@ pub async fn handle(node: &Node, request: DeleteRecordsRequest) -> DeleteRecords
     reply
 }
 
-async fn delete(
+/// Gives the log's new start.
+fn trim(
     node: &Node,
     topic: &str,
     wanted: &DeleteRecordsPartition,
-    deadline: Instant,
-) -> Result<Offset, ErrorCode> {
+) -> Result<(Arc<Partition>, Offset), ErrorCode> {
     let partition = node.catalog.read().partition_named(topic, wanted.partition_index)?;
     if topic == tidelog_cluster::OFFSETS_TOPIC {
         return Err(ErrorCode::InvalidTopicException);
@@ -53,7 +65,14 @@ async fn delete(
         Ok(replica.log().start())
     };
     let start = partition.change(trim)??;
-    partition.checkpoint()?;
+    Ok((partition, start))
+}
+
+async fn await_followers(
+    partition: &Partition,
+    start: Offset,
+    deadline: Instant,
+) -> Result<Offset, ErrorCode> {
     let trimmed_everywhere = |replica: &Replica| match replica.check_leader(LeaderEpoch::NONE) {
         Ok(leader) => leader.followers_start_at(start).then_some(Ok(())),
         Err(code) => Some(Err(code)),

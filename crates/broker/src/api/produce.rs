@@ -29,6 +29,9 @@ use crate::partition::{Partition, Written};
 
 /// A batch that inflates to more than this is checked off the threads that serve sockets.
 const INLINE_INFLATED_BYTES: usize = 4 << 20;
+/// A few compressed bytes can stand for any amount of both of these.
+const MAX_GROWN_BYTES: usize = 4 << 20;
+const MAX_RECORD_ERRORS: usize = 2000;
 const FIRST_VERSION_BY_ID: i16 = 13;
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
 
@@ -52,30 +55,69 @@ struct Write {
     batch: OwnedBatch,
 }
 
+#[derive(Default)]
+struct Run {
+    replies: Vec<(Acks, Pending)>,
+    writes: Vec<Write>,
+    /// How much larger the writes are than what was sent, where the topic has a codec of its own.
+    grown_bytes: usize,
+    record_errors: usize,
+}
+
+impl Run {
+    fn write(&mut self) {
+        self.writes.sort_by_key(|write| Arc::as_ptr(&write.partition));
+        for group in self.writes.chunk_by(|a, b| Arc::ptr_eq(&a.partition, &b.partition) && a.acks == b.acks)
+        {
+            append(group, &mut self.replies);
+        }
+        self.writes.clear();
+        self.grown_bytes = 0;
+    }
+
+    /// The reply to the request that is being checked.
+    fn reply(&mut self) -> &mut ProduceResponse {
+        match self.replies.last_mut() {
+            Some((_, Pending { reply: Reply::Produce(reply), .. })) => reply,
+            _ => unreachable!("a request's reply is begun first"),
+        }
+    }
+
+    fn refuse(&mut self, place: Place, fault: BatchFault) {
+        let record_error = |(index, cause): (i32, String)| {
+            BatchIndexAndErrorMessage::default()
+                .with_batch_index(index)
+                .with_batch_index_error_message(Some(text(cause)))
+        };
+        let named: Vec<_> = fault
+            .records
+            .into_iter()
+            .take(MAX_RECORD_ERRORS - self.record_errors)
+            .map(record_error)
+            .collect();
+        self.record_errors += named.len();
+        fail(self.reply(), place, fault.refusal);
+        entry(self.reply(), place).record_errors = named;
+    }
+}
+
 /// The requests before one that ends the connection still count.
 pub async fn handle(
     caller: &Caller<'_>,
-    run: Vec<Result<Request, BadFrame>>,
+    requests: Vec<Result<Request, BadFrame>>,
     owed: &mut VecDeque<Pending>,
 ) -> Result<(), Close> {
-    let (mut replies, mut writes) = (Vec::with_capacity(run.len()), Vec::with_capacity(run.len()));
-    let mut outcome = Ok(());
-    for request in run {
-        match check_request(caller.node, request, replies.len(), &mut writes).await {
-            Ok(checked) => replies.push(checked),
-            Err(fault) => outcome = Err(fault.into()),
-        }
-        if outcome.is_err()
-            || replies.last().is_some_and(|(acks, last)| *acks == Acks::None && refusal_in(last).is_some())
-        {
+    let (mut run, mut outcome) = (Run::default(), Ok(()));
+    for request in requests {
+        outcome = check_request(caller.node, request, &mut run).await.map_err(Close::from);
+        let is_silent_failure =
+            |(acks, last): &(Acks, Pending)| *acks == Acks::None && refusal_in(last).is_some();
+        if outcome.is_err() || run.replies.last().is_some_and(is_silent_failure) {
             break;
         }
     }
-    writes.sort_by_key(|write| Arc::as_ptr(&write.partition));
-    for group in writes.chunk_by(|a, b| Arc::ptr_eq(&a.partition, &b.partition) && a.acks == b.acks) {
-        append(group, &mut replies);
-    }
-    for (acks, pending) in replies {
+    run.write();
+    for (acks, pending) in run.replies {
         match acks {
             // With no reply to read, a hang-up is how this client learns to refresh its metadata.
             Acks::None => refusal_in(&pending).into_iter().for_each(|why| outcome = Err(Close::Refused(why))),
@@ -104,9 +146,8 @@ fn topic_of<'a>(
 async fn check_request(
     node: &Node,
     request: Result<Request, BadFrame>,
-    number: usize,
-    writes: &mut Vec<Write>,
-) -> Result<(Acks, Pending), BadFrame> {
+    run: &mut Run,
+) -> Result<(), BadFrame> {
     let request = request?;
     let (to, request) = (request.reply_to, request.decode::<ProduceRequest>()?);
     let acks = match request.acks {
@@ -115,18 +156,22 @@ async fn check_request(
         -1 => Ok(Acks::All),
         _ => Err(ErrorCode::InvalidRequiredAcks),
     };
-    let (mut reply, mut partitions) = (ProduceResponse::default(), 0);
+    let (number, deadline) = (run.replies.len(), clock::deadline_after(request.timeout_ms));
+    let partitions = request.topic_data.iter().map(|topic| 1 + topic.partition_data.len()).sum();
+    let reply = Reply::Produce(ProduceResponse::default());
+    run.replies
+        .push((acks.unwrap_or(Acks::Leader), Pending { deadline, to, reply, waits: Vec::new(), partitions }));
+
     let topics = request.topic_data.iter().filter(|topic| !topic.partition_data.is_empty());
     for (topic_place, topic) in topics.enumerate() {
         // The name is copied, or the reply would keep the whole request in memory while it waits.
         let answer = TopicProduceResponse::default()
             .with_name(text(topic.name.as_str()))
             .with_topic_id(topic.topic_id);
-        reply.responses.push(answer);
-        partitions += 1 + topic.partition_data.len();
+        run.reply().responses.push(answer);
         for (partition_place, data) in topic.partition_data.iter().enumerate() {
             let place = (topic_place, partition_place);
-            reply.responses[topic_place]
+            run.reply().responses[topic_place]
                 .partition_responses
                 .push(PartitionProduceResponse::default().with_index(data.index));
             let target = (|| {
@@ -143,29 +188,23 @@ async fn check_request(
                 Ok((partition.clone(), policy.clone(), acks))
             })();
             let records = data.records.clone().unwrap_or_default();
-            let fault = match target {
-                Err(refusal) => refusal.into(),
+            match target {
+                Err(refusal) => run.refuse(place, refusal.into()),
                 Ok((partition, policy, acks)) => match check_batch(node, &records, &policy, to.version).await
                 {
+                    Err(fault) => run.refuse(place, fault),
                     Ok(batch) => {
-                        writes.push(Write { partition, request: number, place, acks, batch });
-                        continue;
+                        run.grown_bytes += batch.header.size.saturating_sub(records.len());
+                        run.writes.push(Write { partition, request: number, place, acks, batch });
                     }
-                    Err(fault) => fault,
                 },
-            };
-            fail(&mut reply, place, fault.refusal);
-            let record_error = |(index, cause): (i32, String)| {
-                BatchIndexAndErrorMessage::default()
-                    .with_batch_index(index)
-                    .with_batch_index_error_message(Some(text(cause)))
-            };
-            entry(&mut reply, place).record_errors = fault.records.into_iter().map(record_error).collect();
+            }
+            if run.grown_bytes > MAX_GROWN_BYTES {
+                run.write();
+            }
         }
     }
-    let deadline = clock::deadline_after(request.timeout_ms);
-    let pending = Pending { deadline, to, reply: Reply::Produce(reply), waits: Vec::new(), partitions };
-    Ok((acks.unwrap_or(Acks::Leader), pending))
+    Ok(())
 }
 
 async fn check_batch(

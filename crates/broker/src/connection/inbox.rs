@@ -81,6 +81,30 @@ impl<'a> Inbox<'a> {
         Ok(Some(self.buffer.split_to(declared - SIZE_BYTES).freeze()))
     }
 
+    /// Moves a small request that may park, and what has arrived behind it, out of a large buffer.
+    pub fn set_aside(&mut self, frame: Bytes) -> Bytes {
+        if self.capacity <= FREE_BYTES || frame.len() + self.buffer.len() > FREE_BYTES {
+            return frame;
+        }
+        let behind = BytesMut::from(&self.buffer[..]);
+        self.shrink();
+        self.buffer = behind;
+        Bytes::copy_from_slice(&frame)
+    }
+
+    /// Returns when this connection has kept a large buffer for a while and another is waiting for memory.
+    pub async fn evicted(&self) {
+        if self.capacity <= FREE_BYTES {
+            return std::future::pending().await;
+        }
+        loop {
+            tokio::time::sleep(REVIEW_INTERVAL).await;
+            if self.share.is_wanted() {
+                return;
+            }
+        }
+    }
+
     /// The next frame, if all of it is here and it is a Produce request. It may still prove malformed.
     pub fn take_produce(&mut self) -> Option<Bytes> {
         let is_produce = self.buffer.get(SIZE_BYTES..)?.starts_with(&(ApiKey::Produce as i16).to_be_bytes());
@@ -167,11 +191,10 @@ impl<'a> Inbox<'a> {
         Ok(())
     }
 
-    /// Returns when the client has closed its side. What it sends meanwhile is kept, as far as there is room.
+    /// Returns when the client has closed its side, or must give way. What it sends meanwhile is kept, as far as there is room.
     pub async fn hang_up(&mut self, socket: &mut ReadHalf<'_>) {
-        // A parked request must not keep a large buffer from those who need one.
-        if self.buffer.is_empty() && self.capacity > FREE_BYTES && self.share.is_wanted() {
-            self.shrink();
+        if self.capacity > FREE_BYTES {
+            return tokio::select! { () = self.evicted() => {}, () = closed(socket) => {} };
         }
         while self.buffer.len() < FREE_BYTES {
             self.buffer.reserve(SIZE_BYTES);
@@ -179,8 +202,13 @@ impl<'a> Inbox<'a> {
                 return;
             }
         }
-        while socket.ready(Interest::READABLE).await.is_ok_and(|ready| !ready.is_read_closed()) {
-            tokio::time::sleep(REVIEW_INTERVAL).await;
-        }
+        closed(socket).await;
+    }
+}
+
+/// Reads nothing, so it must poll: unread bytes keep the socket ready.
+async fn closed(socket: &ReadHalf<'_>) {
+    while socket.ready(Interest::READABLE).await.is_ok_and(|ready| !ready.is_read_closed()) {
+        tokio::time::sleep(REVIEW_INTERVAL).await;
     }
 }

@@ -115,12 +115,12 @@ impl Connection<'_> {
             while self.pending_weight < MAX_PENDING_WEIGHT && self.handle_next().await? {
                 self.finish_pending()?;
                 if self.outbox.is_full() {
-                    self.outbox.flush(self.stream, max_idle).await?;
+                    self.flush().await?;
                 }
             }
             let was_held_up = self.pending_weight >= MAX_PENDING_WEIGHT;
             self.finish_pending()?;
-            self.outbox.flush(self.stream, max_idle).await?;
+            self.flush().await?;
             let may_read = self.pending_weight < MAX_PENDING_WEIGHT;
             if was_held_up && may_read {
                 continue;
@@ -150,7 +150,10 @@ impl Connection<'_> {
     /// Says whether a whole request had arrived.
     async fn handle_next(&mut self) -> Result<bool, Close> {
         let Some(frame) = self.inbox.take_frame()? else { return Ok(false) };
-        let request = Request::parse(frame);
+        let overlaps = [ApiKey::Produce, ApiKey::OffsetCommit]
+            .iter()
+            .any(|key| frame.starts_with(&(*key as i16).to_be_bytes()));
+        let request = Request::parse(if overlaps { frame } else { self.inbox.set_aside(frame) });
         let key = request.as_ref().ok().map(|request| request.key);
         if self.pending.back().is_some_and(|last| Some(last.key()) != key) {
             Box::pin(self.settle()).await?;
@@ -174,8 +177,7 @@ impl Connection<'_> {
 
     /// Runs a request that may wait for long, but not for longer than its client stays.
     async fn answer(&mut self, request: Request) -> Result<(), Close> {
-        let (stream, max_idle) = (self.stream, self.caller.node.config.max_idle);
-        self.outbox.flush(stream, max_idle).await?;
+        self.flush().await?;
         let mut answering = Box::pin(api::answer(&self.caller, request, &mut self.outbox));
         tokio::select! {
             biased;
@@ -183,6 +185,14 @@ impl Connection<'_> {
             () = self.inbox.hang_up(&mut self.reading) => {}
         }
         timeout(GRACE_AFTER_HANG_UP, answering).await.unwrap_or(Err(Close::Gone))
+    }
+
+    async fn flush(&mut self) -> Result<(), Close> {
+        tokio::select! {
+            biased;
+            flushed = self.outbox.flush(self.stream, self.caller.node.config.max_idle) => flushed,
+            () = self.inbox.evicted() => Err(Close::Refused("it did not read its replies while memory was short".into())),
+        }
     }
 
     /// Encodes the replies at the front that are no longer waiting for anything.
@@ -198,7 +208,7 @@ impl Connection<'_> {
     async fn settle(&mut self) -> Result<(), Close> {
         loop {
             self.finish_pending()?;
-            self.outbox.flush(self.stream, self.caller.node.config.max_idle).await?;
+            self.flush().await?;
             let Some(first) = self.pending.front() else { return Ok(()) };
             let _ = tokio::time::timeout_at(first.deadline, self.caller.watcher.notified()).await;
         }

@@ -27,7 +27,10 @@ impl Control {
 
     /// Gives the term in which the entry was committed.
     pub(super) async fn commit(&self, entry: Vec<u8>) -> Option<u64> {
-        timeout(PATIENCE, self.quorum.propose(entry)).await.ok()?.ok()
+        *self.awaited.lock() = Some(self.quorum.status().applied);
+        let answer = timeout(PATIENCE, self.quorum.propose(entry)).await.ok()?;
+        *self.awaited.lock() = None;
+        answer.ok()
     }
 
     async fn take_office(&self, voters: usize) -> Option<InOffice> {
@@ -75,19 +78,28 @@ pub(super) async fn run(control: Control, mut queue: mpsc::Receiver<Batch>) {
 
 /// Tells the operator what became of brokers, and of partitions that lost their leader.
 fn report(entry: &Entry, image: &Image) {
-    let mut leaderless = 0;
+    let (mut leaderless, mut hopeless) = (0, 0);
     for record in &entry.records {
         match record {
             Record::Broker(id, Some(broker)) => match broker.standing {
                 Standing::Active if image.brokers().len() == 1 => {}
                 Standing::Active => tracing::info!("broker {id} is active"),
-                Standing::Fenced => tracing::warn!("broker {id} is fenced, since it is not heard from"),
+                Standing::Fenced => {
+                    tracing::warn!("broker {id} is fenced, since it is silent or follows no metadata")
+                }
                 Standing::Stopped => tracing::info!("broker {id} has handed its partitions over"),
             },
             Record::Broker(id, None) => tracing::info!("broker {id} is removed"),
+            Record::PartitionChanged(_, state) if state.needs_unclean_election() => hopeless += 1,
             Record::PartitionChanged(_, state) => leaderless += usize::from(state.leader.is_none()),
             _ => {}
         }
+    }
+    if hopeless > 0 {
+        tracing::error!(
+            "{hopeless} partitions have lost every replica that held all their records. To go on with what is \
+             left, set unclean.leader.election.enable=true on their topics"
+        );
     }
     if leaderless > 0 {
         tracing::warn!(

@@ -14,6 +14,7 @@ use crate::complaints::Complaints;
 
 /// A node that needs no peer to start still gives them this long to say that it is in the wrong place.
 const FIRST_CONTACT: Duration = Duration::from_millis(300);
+const LISTEN_FIRST: Duration = Duration::from_secs(1);
 /// A node that waits for others says so after this long.
 const QUIET_WAIT: Duration = Duration::from_secs(2);
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -61,10 +62,11 @@ impl Control {
         let unheard: Vec<_> = unheard.map(ToString::to_string).collect();
         let had_their_say = unheard.is_empty() || began.elapsed() > FIRST_CONTACT;
         let status = self.quorum.status();
+        let hears_member = self.pulses.heard().latest.values().any(|pulse| pulse.blank.is_none());
         // A cluster that accepts this node outweighs a stray peer. Without one, this node may be the stray.
         if let Some(mistake) = contacts.values().find_map(|contact| contact.as_ref().err())
             && had_their_say
-            && !self.pulses.heard().latest.values().any(|pulse| pulse.blank.is_none())
+            && !hears_member
         {
             return Err(Error::new(
                 mistake,
@@ -76,6 +78,12 @@ impl Control {
             return not_yet("the peers have not answered".into());
         }
         // A node without a peer address counts as its own controller from the start.
+        // Its list may be from before there were other voters, who will be calling.
+        let may_have_callers =
+            !self.address.is_empty() && self.me.seeds.0.len() <= 1 && began.elapsed() < LISTEN_FIRST;
+        if status.members.is_empty() && self.controller().is_none() && (may_have_callers || hears_member) {
+            return not_yet("a majority of the voters must be running".into());
+        }
         if status.members.is_empty() && (self.address.is_empty() || self.controller().is_none()) {
             return match self.try_to_found().await? {
                 true => Box::pin(self.try_to_join(began)).await,

@@ -92,6 +92,15 @@ impl Control {
         self.quorum.set_voters(voters).await.or(Err(unsure()))
     }
 
+    /// A change of voters takes two entries, and whoever began it may not have lived to add the second.
+    pub(super) async fn finish_changing_voters(&self) {
+        if let Ok(_alone) = self.changing_members.try_lock()
+            && let Some(voters) = self.quorum.status().next_voters()
+        {
+            let _ = tokio::time::timeout(super::PATIENCE, self.quorum.set_voters(voters.clone())).await;
+        }
+    }
+
     async fn take_vote(&self, node: BrokerId) -> Result<(), Refusal> {
         let voters = voters_without(&self.quorum.status(), node);
         let is_heard = |id: &&VoterId| **id == self.me.voter || self.pulses.heard().latest.contains_key(id);

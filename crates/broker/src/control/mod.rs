@@ -80,6 +80,8 @@ pub struct Shared {
     queue: mpsc::Sender<deciding::Batch>,
     /// Raft takes one change of members at a time.
     changing_members: Mutex<()>,
+    /// How much Raft had applied when it was given an entry that it has not answered.
+    awaited: parking_lot::Mutex<Option<u64>>,
 }
 
 impl Deref for Control {
@@ -107,8 +109,19 @@ impl Control {
         let seat =
             watch::Sender::new(address.is_empty().then(|| Seat { node: me.node(), address: String::new() }));
         let (pulses, changing_members) = (Pulses::new(config.session_timeout), Mutex::new(()));
-        let shared =
-            Shared { me, quorum, pulses, address, config, catalog, halt, seat, queue, changing_members };
+        let shared = Shared {
+            me,
+            quorum,
+            pulses,
+            address,
+            config,
+            catalog,
+            halt,
+            seat,
+            queue,
+            changing_members,
+            awaited: None.into(),
+        };
         let control = Self(Arc::new(shared));
         (control.clone(), deciding::run(control, batches))
     }

@@ -41,6 +41,8 @@ pub struct Pulse {
 #[derive(Debug)]
 pub struct Pulses {
     heard: Mutex<Heard>,
+    /// The latest connection on which each run sends its pulses here.
+    callers: Mutex<BTreeMap<Uuid, Uuid>>,
     /// Wakes the steward for what should not wait for its next round.
     pub(super) news: Notify,
 }
@@ -59,7 +61,7 @@ impl Pulses {
     pub(super) fn new(timeout: Duration) -> Self {
         let liveness = Liveness::new(clock::steady_ms(), timeout.as_millis() as u64);
         let heard = Heard { liveness, latest: BTreeMap::new(), contacts: BTreeMap::new(), registered: false };
-        Self { heard: Mutex::new(heard), news: Notify::new() }
+        Self { heard: Mutex::new(heard), callers: Mutex::default(), news: Notify::new() }
     }
 
     pub(super) fn heard(&self) -> MutexGuard<'_, Heard> {
@@ -79,7 +81,21 @@ impl Pulses {
         heard.latest.insert(pulse.id, pulse);
     }
 
-    pub fn note_closed(&self, run: Uuid) {
+    /// Gives a number by which [`Self::note_hang_up`] can tell this connection from the run's later ones.
+    pub fn note_caller(&self, run: Uuid) -> Uuid {
+        *self.callers.lock().entry(run).insert_entry(Uuid::new_v4()).get()
+    }
+
+    /// The end of a connection that the run gave up during an outage may arrive after the next one began.
+    pub fn note_hang_up(&self, run: Uuid, connection: Uuid, was_closed: bool) {
+        let was_latest =
+            self.callers.lock().extract_if(run..=run, |_, latest| *latest == connection).count() > 0;
+        if was_latest && was_closed {
+            self.note_closed(run);
+        }
+    }
+
+    fn note_closed(&self, run: Uuid) {
         self.heard().liveness.closed(clock::steady_ms(), run);
         self.news.notify_one();
     }

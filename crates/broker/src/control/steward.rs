@@ -13,6 +13,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
+use uuid::Uuid;
 
 use super::{Control, Pulse, Seat};
 use crate::clock;
@@ -28,6 +29,8 @@ const MAX_RETRY_ELECTION_MS: u64 = 1000;
 /// The voter with the best log stands first. The others do if that has not worked after this long.
 const DEFER_FOR_MS: u64 = 1500;
 const ANNOUNCE_INTERVAL_MS: u64 = 100;
+/// Generous, since a sync can wait long behind a checkpoint.
+const STUCK_AFTER_TIMEOUTS: u64 = 4;
 
 /// Dropping it ends the thread and closes its connections.
 pub struct Steward {
@@ -63,6 +66,8 @@ struct Rounds {
     next_announcement_ms: u64,
     next_restoring_ms: u64,
     deciding: Option<JoinHandle<()>>,
+    /// The runs that have metadata to apply: how much they had applied when that began, and when.
+    behind: BTreeMap<Uuid, (u64, u64)>,
 }
 
 impl Rounds {
@@ -76,6 +81,7 @@ impl Rounds {
             next_announcement_ms: 0,
             next_restoring_ms: 0,
             deciding,
+            behind: BTreeMap::new(),
         }
     }
 
@@ -85,12 +91,13 @@ impl Rounds {
             let (now_ms, status) = (clock::steady_ms(), self.control.quorum.status());
             let fresh = self.fresh_pulses(now_ms);
             self.keep_pulsing(&status, &fresh);
-            match self.find_seat(&status, &fresh) {
+            self.note_who_is_behind(now_ms, &status, &fresh);
+            match self.find_seat(now_ms, &status, &fresh) {
                 None => self.fill_vacancy(now_ms, &status, &fresh).await,
                 Some(seat) => {
                     self.vacancy = None;
                     if status.elected && seat.node == self.control.me.node() {
-                        self.preside(now_ms);
+                        self.preside(now_ms, &status);
                     }
                 }
             }
@@ -120,6 +127,27 @@ impl Rounds {
         latest.clone()
     }
 
+    /// Heartbeats go on while a node's Raft hangs on its disk, so its progress is watched too.
+    fn note_who_is_behind(&mut self, now_ms: u64, status: &Status, fresh: &BTreeMap<VoterId, Pulse>) {
+        let awaited = *self.control.awaited.lock();
+        let own = (status.elected && awaited == Some(status.applied))
+            .then_some((self.control.me.run, status.applied));
+        let others = fresh
+            .values()
+            .filter(|pulse| pulse.applied < status.applied)
+            .map(|pulse| (pulse.run, pulse.applied));
+        let since = |(run, applied)| match self.behind.get(&run) {
+            Some(&(then, since_ms)) if then == applied => (run, (applied, since_ms)),
+            _ => (run, (applied, now_ms)),
+        };
+        self.behind = others.chain(own).map(since).collect();
+    }
+
+    fn is_stuck(&self, now_ms: u64, run: Uuid) -> bool {
+        let limit_ms = self.control.config.session_timeout.as_millis() as u64 * STUCK_AFTER_TIMEOUTS;
+        self.behind.get(&run).is_some_and(|(_, since_ms)| now_ms - since_ms > limit_ms)
+    }
+
     fn keep_pulsing(&mut self, status: &Status, fresh: &BTreeMap<VoterId, Pulse>) {
         let me = &self.control.me;
         let hinted =
@@ -140,13 +168,14 @@ impl Rounds {
     }
 
     /// Only a node's own word counts, and it gives that only while it hears from a majority.
-    fn find_seat(&self, status: &Status, fresh: &BTreeMap<VoterId, Pulse>) -> Option<Seat> {
+    fn find_seat(&self, now_ms: u64, status: &Status, fresh: &BTreeMap<VoterId, Pulse>) -> Option<Seat> {
         let own = Seat { node: self.control.me.node(), address: self.control.address.clone() };
         // Raft lets a leader go on without a vote. This one makes way, once it has seen that change through.
         let has_resigned = status.member(status.id).is_some_and(|member| !member.votes)
             && self.control.changing_members.try_lock().is_ok();
         let presides = status.elected
             && !has_resigned
+            && !self.is_stuck(now_ms, self.control.me.run)
             && status.has_majority(|id| id == status.id || fresh.contains_key(&id));
         let claims = fresh.values().filter(|pulse| pulse.elected).filter_map(|pulse| {
             Some((pulse.term, pulse.seat.clone().filter(|seat| seat.node.0 == pulse.id.node)?))
@@ -187,11 +216,15 @@ impl Rounds {
         }
     }
 
-    fn preside(&mut self, now_ms: u64) {
+    fn preside(&mut self, now_ms: u64, status: &Status) {
         let control = self.control.clone();
         let is_idle = self.deciding.as_ref().is_none_or(JoinHandle::is_finished);
         let Some(catalog) = self.control.catalog.try_read().filter(|_| is_idle) else { return };
-        let mut commands = control.pulses.heard().liveness.verdicts(now_ms, &catalog.image);
+        let mut commands = control
+            .pulses
+            .heard()
+            .liveness
+            .verdicts(now_ms, &catalog.image, |run| self.is_stuck(now_ms, run));
         if now_ms >= self.next_restoring_ms {
             let settings = control.config.layers();
             let is_first = self.next_restoring_ms == 0;
@@ -204,6 +237,8 @@ impl Rounds {
         }
         if !commands.is_empty() {
             self.deciding = Some(tokio::spawn(async move { drop(control.decide(commands).await) }));
+        } else if status.next_voters().is_some() {
+            self.deciding = Some(tokio::spawn(async move { control.finish_changing_voters().await }));
         }
     }
 }

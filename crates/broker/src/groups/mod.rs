@@ -3,6 +3,7 @@
 mod hosted;
 mod offsets_log;
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use tidelog_cluster::OFFSETS_TOPIC;
@@ -19,6 +20,9 @@ use crate::clock;
 use crate::node::Node;
 use crate::partition::Written;
 
+/// A shard that failed must be loaded again, which is too much work to do for every retry.
+const REST_AFTER_FAILURE_MS: u64 = 1000;
+
 #[derive(Debug, Default)]
 pub struct Groups(OnceLock<Vec<Slot>>);
 
@@ -28,6 +32,7 @@ struct Slot {
     hosted: Mutex<Option<Hosted>>,
     /// Tells the slot's timer that a deadline has come closer.
     sooner: Notify,
+    resting_until_ms: AtomicU64,
 }
 
 /// What a shard answered. It holds only once `written` is committed.
@@ -77,11 +82,21 @@ pub async fn on_shard<T>(
 ) -> Result<Provisional<T>, ErrorCode> {
     let slot = &slots(node)[index];
     let mut place = slot.hosted.lock().await;
+    if place.is_none() && clock::steady_ms() < slot.resting_until_ms.load(Ordering::Relaxed) {
+        return Err(ErrorCode::CoordinatorNotAvailable);
+    }
+    let failed = |code| {
+        let told = coordinator_error(code);
+        if told != ErrorCode::NotCoordinator {
+            slot.resting_until_ms.store(clock::steady_ms() + REST_AFTER_FAILURE_MS, Ordering::Relaxed);
+        }
+        told
+    };
     let mut hosted = match place.take().filter(Hosted::is_current) {
         Some(hosted) => hosted,
-        None => Hosted::load(node, index as i32).map_err(coordinator_error)?,
+        None => Hosted::load(node, index as i32).map_err(failed)?,
     };
-    let provisional = hosted.run(step).map_err(coordinator_error)?;
+    let provisional = hosted.run(step).map_err(failed)?;
     if hosted.is_due_sooner() {
         slot.sooner.notify_one();
     }

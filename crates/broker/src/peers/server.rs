@@ -48,11 +48,11 @@ async fn converse(
     if greeting.purpose == Purpose::Replication {
         return links.try_send((greeting, stream.into_std()?)).map_err(io::Error::other);
     }
+    let pulsing = (greeting.purpose == Purpose::Pulses).then(|| control.pulses.note_caller(greeting.run));
     let ended = answer_calls(control, &greeting, &mut stream).await;
-    if greeting.purpose == Purpose::Pulses
-        && ended.as_ref().is_err_and(|error| error.kind() != ErrorKind::TimedOut)
-    {
-        control.pulses.note_closed(greeting.run);
+    if let Some(connection) = pulsing {
+        let was_closed = ended.as_ref().is_err_and(|error| error.kind() != ErrorKind::TimedOut);
+        control.pulses.note_hang_up(greeting.run, connection, was_closed);
     }
     ended
 }

@@ -3,6 +3,7 @@
 //! A frame is its size, the partition and the message, and then any records. An empty one shows that the
 //! link is alive. The socket's buffers are the only flow control, and no client's memory budget applies.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io;
 use std::pin::pin;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
+use parking_lot::Mutex;
 use tidelog_replica::{Message, Outgoing, Received};
 use tidelog_wire::{BrokerId, PartitionId};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -41,11 +43,13 @@ struct Link<'a> {
     host: &'a Host,
     peer: BrokerId,
     outlet: Arc<Outlet>,
+    /// The followers that could not store what came, and when each may ask for it again.
+    resting: Mutex<HashMap<PartitionId, Instant>>,
 }
 
 /// Returns when the link has broken. It may be cancelled.
 pub(super) async fn run(node: &Node, host: &Host, peer: BrokerId, mut stream: TcpStream) {
-    let link = Link { node, host, peer, outlet: host.outlets.open(peer) };
+    let link = Link { node, host, peer, outlet: host.outlets.open(peer), resting: Mutex::default() };
     link.reset_replicas();
     let (reading, writing) = stream.split();
     let _ = tokio::try_join!(link.receive(reading), link.send(writing));
@@ -76,7 +80,7 @@ impl Link<'_> {
                     let ((id, mut message), records): ((PartitionId, Message), _) =
                         postcard::take_from_bytes(&frame[SIZE_BYTES..]).map_err(io::Error::other)?;
                     message.records = frame.slice_ref(records);
-                    self.deliver(id, &message).await;
+                    self.deliver(id, &message);
                 }
             }
             if buffer.len() > MAX_FRAME_BYTES {
@@ -92,7 +96,7 @@ impl Link<'_> {
     }
 
     /// A message for a partition that is not here yet is dropped. Its replica speaks first when it is.
-    async fn deliver(&self, id: PartitionId, message: &Message) {
+    fn deliver(&self, id: PartitionId, message: &Message) {
         let Some(partition) = self.node.catalog.read().partition(id).cloned() else { return };
         self.host.note_written(message.records.len());
         let failed = loop {
@@ -108,7 +112,7 @@ impl Link<'_> {
             }
         };
         tracing::debug!("a follower could not store its leader's records: {failed}");
-        sleep(RETRY_DELAY).await;
+        self.resting.lock().insert(id, Instant::now() + RETRY_DELAY);
         let _ = partition.change(|replica| replica.reset_link(self.peer));
     }
 
@@ -150,6 +154,13 @@ impl Link<'_> {
     }
 
     fn take_message(&self, partition: &Arc<Partition>) -> Option<Message> {
+        let mut resting = self.resting.lock();
+        if let Some(until) = resting.remove(&partition.id).filter(|until| *until > Instant::now()) {
+            resting.insert(partition.id, until);
+            self.outlet.postpone(partition.clone(), until);
+            return None;
+        }
+        drop(resting);
         let take = |replica: &mut tidelog_replica::Replica| {
             let is_awaited = replica.leader().is_some_and(|leader| leader.waits_for(self.peer));
             Some((replica.outgoing(self.peer, TURN_BYTES)?, is_awaited))

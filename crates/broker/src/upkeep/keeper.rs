@@ -7,10 +7,10 @@ use tidelog_replica::Replica;
 use tidelog_storage::{Cut, Result};
 use tidelog_wire::PartitionId;
 
-use crate::clock;
 use crate::host::Host;
 use crate::node::Node;
 use crate::partition::Partition;
+use crate::{Error, clock};
 
 #[derive(Debug)]
 pub enum Chore {
@@ -53,7 +53,15 @@ pub(super) fn run(node: &Node, host: &Host, chores: &mpsc::Receiver<Chore>) {
             outcome = outcome.and(checkpoint(node, host));
             next_checkpoint = Instant::now() + checkpoint_interval;
         }
-        outcome.unwrap_or_else(|error| host.report(error));
+        match outcome {
+            // No checkpoint could succeed again, so the journal would grow until the disk is full.
+            Err(error) if error.is_not_found() => {
+                let help =
+                    "leave the data directory's files to the broker, and start it again to see what is lost";
+                return host.halt.pull(Error::new(error, help));
+            }
+            other => other.unwrap_or_else(|error| host.report(error)),
+        }
     }
 }
 

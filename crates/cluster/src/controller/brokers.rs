@@ -57,7 +57,10 @@ impl Controller {
             |partition, state| {
                 state.drop_member(id);
                 // A sole replica stays in charge of its damaged log, so that restoring the files is enough.
-                if !same_disk || new.damaged.contains(&partition) && state.replicas.len() > 1 {
+                let is_damaged = new.damaged.contains(&partition) && state.replicas.len() > 1;
+                state.damaged.retain(|replica| *replica != id);
+                state.damaged.extend(is_damaged.then_some(id));
+                if !same_disk || is_damaged {
                     state.disown(id);
                 } else if new.crashed && state.ever_unsynced {
                     state.doubt(id);

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use tidelog_wire::ErrorCode;
 
 use super::{Controller, Decision, refuse};
-use crate::settings::{self, Values};
+use crate::settings::{self, Layers, Values};
 use crate::{Record, Resource};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,7 +42,12 @@ impl Controller {
             Resource::Broker(id) if !self.image.brokers().contains_key(id) => {
                 refuse(ErrorCode::InvalidRequest, format!("There is no broker {id}."))?
             }
-            Resource::Broker(_) | Resource::AllBrokers => settings::check_dynamic(&values)?,
+            Resource::Broker(_) => {
+                settings::check_dynamic(&values, Layers { broker: Some(&values), ..self.layers() })?
+            }
+            Resource::AllBrokers => {
+                settings::check_dynamic(&values, Layers { all_brokers: Some(&values), ..self.layers() })?
+            }
         }
         if validate_only || values == *before {
             return Ok(());

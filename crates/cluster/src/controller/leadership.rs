@@ -71,7 +71,9 @@ impl Controller {
 
     fn elect_any(&self, state: &mut PartitionState) {
         let mut likeliest_first = state.last_known.iter().chain(&state.replicas).copied();
-        if let Some(leader) = likeliest_first.find(|replica| self.image.is_active(*replica)) {
+        let can_lead =
+            |replica: &BrokerId| self.image.is_active(*replica) && !state.damaged.contains(replica);
+        if let Some(leader) = likeliest_first.find(can_lead) {
             state.elect_unproven(leader);
             state.unclean = true;
         }
@@ -127,7 +129,7 @@ impl Controller {
             Election::Unclean => self.elect_any(&mut state),
         }
         if state.leader.is_none() {
-            return refuse(ErrorCode::EligibleLeadersNotAvailable, "None of the replicas is running.");
+            return refuse(ErrorCode::EligibleLeadersNotAvailable, "No replica is running and undamaged.");
         }
         self.change(id, |before| *before = state);
         Ok(())

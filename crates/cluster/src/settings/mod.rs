@@ -94,7 +94,11 @@ pub(crate) fn check_topic(values: &Values, layers: Layers<'_>) -> Result<(), Ref
     for (name, value) in values {
         of_topic(name).ok_or_else(|| unknown(name, "topic", TOPIC.iter().map(|it| it.name)))?.check(value)?;
     }
-    let layers = layers.with_topic(values);
+    check_together(layers.with_topic(values))
+}
+
+/// Checks what no setting can get wrong by itself.
+pub fn check_together(layers: Layers<'_>) -> Result<(), Refusal> {
     if layers.number::<i64>("min.compaction.lag.ms") > layers.number("max.compaction.lag.ms") {
         return Err(invalid("min.compaction.lag.ms must not be above max.compaction.lag.ms.".into()));
     }
@@ -102,7 +106,7 @@ pub(crate) fn check_topic(values: &Values, layers: Layers<'_>) -> Result<(), Ref
 }
 
 /// Checks the settings that are to be given to running brokers.
-pub(crate) fn check_dynamic(values: &Values) -> Result<(), Refusal> {
+pub(crate) fn check_dynamic(values: &Values, layers: Layers<'_>) -> Result<(), Refusal> {
     for (name, value) in values {
         let refuse = |why: &str| Err(Refusal::new(ErrorCode::InvalidRequest, format!("{name} {why}.")));
         match of_broker(name) {
@@ -114,7 +118,7 @@ pub(crate) fn check_dynamic(values: &Values) -> Result<(), Refusal> {
             Err(unknown) => return Err(unknown),
         }
     }
-    Ok(())
+    check_together(layers)
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,12 +19,15 @@ use crate::{Error, Result};
 const PARALLEL_SYNCS: usize = 8;
 /// `IOV_MAX` on Linux and macOS.
 const MAX_WRITE_PARTS: usize = 1024;
+const SYNC_LOCKS: usize = 4096;
 
 #[derive(Debug)]
 pub struct OsDisk {
     pool: Arc<Pool>,
     /// A sync has failed, so a later one could succeed without having written anything.
     failed: AtomicBool,
+    /// By handle. Of two syncs of one handle at once, Linux tells only one of a failure.
+    syncing: Box<[Mutex<()>]>,
 }
 
 /// Closes the files that have gone unused longest, by the second-chance rule.
@@ -53,6 +57,7 @@ impl OsDisk {
         Self {
             pool: Arc::new(Pool { open: Mutex::default(), capacity: max_open_files }),
             failed: false.into(),
+            syncing: std::iter::repeat_with(Mutex::default).take(SYNC_LOCKS).collect(),
         }
     }
 
@@ -200,7 +205,13 @@ impl Disk for OsDisk {
     }
 
     fn sync(&self, targets: &[Syncable]) -> Result<()> {
-        let result = sync_all(targets);
+        self.judge(self.sync_all(targets))
+    }
+}
+
+impl OsDisk {
+    /// Remembers a failure, and lets no success count after one.
+    fn judge(&self, result: Result<()>) -> Result<()> {
         let fails = matches!(result, Err(Error::SyncFailed { .. }));
         if self.failed.fetch_or(fails, Ordering::SeqCst) && !fails {
             return Err(Error::SyncFailed {
@@ -210,36 +221,43 @@ impl Disk for OsDisk {
         }
         result
     }
-}
 
-fn sync_all(targets: &[Syncable]) -> Result<()> {
-    #[cfg(target_os = "linux")]
-    if let Some(result) = sync_file_system(targets) {
-        return result;
+    fn sync_all(&self, targets: &[Syncable]) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        if let Some(result) = sync_file_system(targets) {
+            return result;
+        }
+        let sync_each = |share: &[Syncable]| share.iter().try_for_each(|target| self.sync_one(target));
+        let mut shares = targets.chunks(targets.len().div_ceil(PARALLEL_SYNCS).max(1));
+        let own_share = shares.next().unwrap_or_default();
+        thread::scope(|scope| {
+            let spawn = |share| (share, thread::Builder::new().spawn_scoped(scope, move || sync_each(share)));
+            let helpers: Vec<_> = shares.map(spawn).collect();
+            let mut worst = sync_each(own_share);
+            for (share, helper) in helpers {
+                let result =
+                    helper.map_or_else(|_| sync_each(share), |helper| helper.join().expect("no panic"));
+                if worst.is_ok() || matches!(result, Err(Error::SyncFailed { .. })) {
+                    worst = result;
+                }
+            }
+            worst
+        })
     }
-    let sync_each = |share: &[Syncable]| share.iter().try_for_each(sync_one);
-    let mut shares = targets.chunks(targets.len().div_ceil(PARALLEL_SYNCS).max(1));
-    let own_share = shares.next().unwrap_or_default();
-    thread::scope(|scope| {
-        let spawn = |share| (share, thread::Builder::new().spawn_scoped(scope, move || sync_each(share)));
-        let helpers: Vec<_> = shares.map(spawn).collect();
-        let mut worst = sync_each(own_share);
-        for (share, helper) in helpers {
-            let result = helper.map_or_else(|_| sync_each(share), |helper| helper.join().expect("no panic"));
-            if worst.is_ok() || matches!(result, Err(Error::SyncFailed { .. })) {
-                worst = result;
+
+    fn sync_one(&self, target: &Syncable) -> Result<()> {
+        let failed = |path: &Path, cause| Error::SyncFailed { path: path.to_owned(), cause };
+        match target {
+            Syncable::File(file) => {
+                let handle = file.os_handle()?.expect("a file of this disk");
+                let _alone = self.syncing[handle.as_raw_fd() as usize % self.syncing.len()].lock();
+                self.judge(handle.sync_data().map_err(|cause| failed(file.path(), cause)))
+            }
+            Syncable::Dir(dir) => {
+                fs::File::open(dir).map_err(Error::io(dir))?.sync_all().map_err(|cause| failed(dir, cause))
             }
         }
-        worst
-    })
-}
-
-fn sync_one(target: &Syncable) -> Result<()> {
-    let (path, result) = match target {
-        Syncable::File(file) => (file.path(), file.os_handle()?.expect("a file of this disk").sync_data()),
-        Syncable::Dir(dir) => (dir.as_path(), fs::File::open(dir).map_err(Error::io(dir))?.sync_all()),
-    };
-    result.map_err(|cause| Error::SyncFailed { path: path.to_owned(), cause })
+    }
 }
 
 /// Syncs very many files with one call. That also flushes other programs' writes, so it is not for a few.

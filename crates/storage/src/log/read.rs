@@ -103,7 +103,7 @@ impl Seek {
             |header: &BatchHeader, end: u64| header.end_offset() <= limits.below && end <= last_position;
 
         let file = segment.files.data.clone();
-        let (end, next) = if start >= segment.trusted_from && file.is_cached(start..last_position) {
+        let (end, next) = if segment.is_trusted(start..last_position) {
             let mut scanner = segment
                 .scan(HOPPING, |entry| entry.offset <= limits.below && entry.position <= last_position);
             let next = scanner.skip_while(wanted)?.map(|header| header.base_offset);
