@@ -1,0 +1,58 @@
+//! The real binary, as a client and an operator see it.
+
+mod admin;
+mod commits;
+mod connections;
+mod damage;
+mod fetch;
+mod fetch_sessions;
+mod groups;
+mod hostile;
+mod lifecycle;
+mod lookups;
+mod member;
+mod produce;
+mod retention;
+mod samples;
+mod settings;
+mod versions;
+
+use std::fs;
+use std::path::PathBuf;
+
+use crate::support::Broker;
+use crate::support::requests::Topic;
+use crate::support::wire::Client;
+
+/// A broker with these settings, a client of it, and a topic of three partitions with those.
+fn start(broker_settings: &[&str], topic_settings: &[&str]) -> (Broker, Client, Topic) {
+    // On a slow machine, a checkpoint and the first look at retention would otherwise fall inside a test.
+    let common = ["offsets.topic.num.partitions=2", "log.checkpoint.interval.ms=3600000"];
+    let broker = Broker::start(&[&common, broker_settings].concat());
+    let mut client = broker.client();
+    let topic = client.create_topic("orders", 3, topic_settings);
+    (broker, client, topic)
+}
+
+/// `kill -9`, a new start and a new connection.
+fn crash(broker: &mut Broker) -> Client {
+    broker.restart();
+    broker.client()
+}
+
+/// The data files of the topic's first partition, oldest first.
+fn segments(broker: &Broker, topic: &Topic) -> Vec<PathBuf> {
+    let name = format!("{}-0.{}", topic.name.as_str(), tidelog_wire::TopicId(topic.id));
+    let entries = fs::read_dir(broker.data_dir().join("logs").join(name)).unwrap();
+    let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "log"));
+    files.sort();
+    files
+}
+
+#[track_caller]
+fn assert_mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}

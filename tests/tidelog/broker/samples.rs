@@ -1,0 +1,199 @@
+//! A request with something in it for each API, at any version.
+
+use bytes::Bytes;
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::Request;
+
+use super::member::Member;
+use crate::support::batches::plain;
+use crate::support::requests::{self, LATEST, TOPIC_RESOURCE, Topic, text};
+use crate::support::wire;
+
+const NO_NODE: i32 = 0x7777;
+
+pub struct Sample {
+    /// Without its size.
+    pub request: Vec<u8>,
+    /// Fails unless the frame is a whole reply of that API and version.
+    pub check_reply: Box<dyn Fn(Bytes)>,
+}
+
+fn of<R: Request>(version: i16, request: R) -> Sample {
+    const CORRELATION_ID: i32 = 77;
+    let check = move |frame| assert_eq!(wire::decode::<R::Response>(version, frame).0, CORRELATION_ID);
+    Sample { request: wire::encode(version, CORRELATION_ID, &request), check_reply: Box::new(check) }
+}
+
+/// Every advertised API and version, apart from the Produce versions that are advertised only for show.
+pub fn served(client: &mut wire::Client) -> Vec<(ApiKey, i16)> {
+    let apis = client.ask(&api_versions()).api_keys.into_iter().flat_map(|api| {
+        (api.min_version..=api.max_version).map(move |version| (api.api_key.try_into().unwrap(), version))
+    });
+    apis.filter(|&(key, version)| key != ApiKey::Produce || version >= 3).collect()
+}
+
+pub fn api_versions() -> ApiVersionsRequest {
+    ApiVersionsRequest::default()
+        .with_client_software_name(text("test"))
+        .with_client_software_version(text("1"))
+}
+
+/// A list of one element, with these fields and defaults for the rest.
+macro_rules! one {
+    ($element:ty { $($field:ident: $value:expr),* $(,)? }) => {{
+        let mut element = <$element>::default();
+        $(element.$field = $value;)*
+        vec![element]
+    }};
+}
+
+/// None of them waits. Those that would remove the topic or change who is in the group name others.
+pub fn sample(key: ApiKey, version: i16, topic: &Topic, member: &Member) -> Sample {
+    let (name, group) = (topic.name.clone(), member.group.as_str());
+    let own_name = format!("{}-{version}", name.as_str());
+    match key {
+        ApiKey::Produce => of(version, requests::produce(topic, 0, &plain(&["sample"]))),
+        ApiKey::Fetch => of(version, requests::fetch(topic, &[(0, 0), (1, 0), (2, 9)])),
+        ApiKey::ListOffsets => of(version, requests::list_offset(topic, 0, LATEST)),
+        ApiKey::Metadata => of(version, requests::metadata(&[&name])),
+        ApiKey::OffsetCommit => {
+            let mut request = member.commit_request(topic, 1);
+            request.topics[0].partitions[0].committed_leader_epoch = 0;
+            of(version, request)
+        }
+        ApiKey::OffsetFetch if version < 8 => of(version, requests::fetch_commits(group, topic, &[0, 1])),
+        ApiKey::OffsetFetch => {
+            let topics = one!(offset_fetch_request::OffsetFetchRequestTopics {
+                name: name,
+                partition_indexes: vec![0, 1]
+            });
+            let groups = one!(offset_fetch_request::OffsetFetchRequestGroup {
+                group_id: text(group),
+                topics: Some(topics)
+            });
+            of(version, OffsetFetchRequest::default().with_groups(groups))
+        }
+        ApiKey::FindCoordinator if version < 4 => {
+            of(version, FindCoordinatorRequest::default().with_key(text(group)))
+        }
+        ApiKey::FindCoordinator => {
+            of(version, FindCoordinatorRequest::default().with_coordinator_keys(vec![text(group)]))
+        }
+        ApiKey::JoinGroup => {
+            let request = member.join_request().with_group_id(text(&own_name)).with_member_id(text(""));
+            of(version, request.with_group_instance_id((version >= 5).then(|| text("instance"))))
+        }
+        ApiKey::Heartbeat => of(version, member.heartbeat_request()),
+        ApiKey::LeaveGroup if version < 3 => {
+            of(version, LeaveGroupRequest::default().with_group_id(text(group)).with_member_id(text("other")))
+        }
+        ApiKey::LeaveGroup => {
+            let members = one!(leave_group_request::MemberIdentity { member_id: text("other") });
+            of(version, LeaveGroupRequest::default().with_group_id(text(group)).with_members(members))
+        }
+        ApiKey::SyncGroup => of(version, member.sync_request(&[(&member.id, "all")])),
+        ApiKey::DescribeGroups => {
+            let groups = vec![text(group), text(&format!("{}-5", name.as_str()))];
+            let request = DescribeGroupsRequest::default().with_groups(groups);
+            of(version, request.with_include_authorized_operations(version >= 3))
+        }
+        ApiKey::ListGroups => of(version, ListGroupsRequest::default()),
+        ApiKey::ApiVersions => of(version, api_versions()),
+        ApiKey::CreateTopics => of(version, requests::create_topic(&own_name, 2, 1, &["retention.ms=9"])),
+        ApiKey::DeleteTopics if version < 6 => {
+            of(version, DeleteTopicsRequest::default().with_topic_names(vec![text(&own_name)]))
+        }
+        ApiKey::DeleteTopics => {
+            let topics = one!(delete_topics_request::DeleteTopicState { name: Some(text(&own_name)) });
+            of(version, DeleteTopicsRequest::default().with_topics(topics))
+        }
+        ApiKey::DeleteRecords => of(version, requests::delete_records(topic, 0, 0)),
+        ApiKey::InitProducerId => of(version, InitProducerIdRequest::default().with_transactional_id(None)),
+        ApiKey::OffsetForLeaderEpoch => of(version, requests::end_of_epoch(topic, 0, 0)),
+        ApiKey::DescribeAcls => {
+            let request = DescribeAclsRequest::default().with_resource_type_filter(1);
+            of(version, request.with_operation(1).with_permission_type(1))
+        }
+        ApiKey::DescribeConfigs => {
+            let request = requests::describe_settings(TOPIC_RESOURCE, &name).with_include_synonyms(true);
+            of(version, request.with_include_documentation(version >= 3))
+        }
+        ApiKey::AlterConfigs => {
+            let configs = one!(alter_configs_request::AlterableConfig {
+                name: text("segment.ms"),
+                value: Some(text("90000"))
+            });
+            let resources = one!(alter_configs_request::AlterConfigsResource {
+                resource_type: TOPIC_RESOURCE,
+                resource_name: name.0,
+                configs: configs,
+            });
+            of(version, AlterConfigsRequest::default().with_resources(resources))
+        }
+        ApiKey::DescribeLogDirs => {
+            let topics =
+                one!(describe_log_dirs_request::DescribableLogDirTopic { topic: name, partitions: vec![0] });
+            of(version, DescribeLogDirsRequest::default().with_topics(Some(topics)))
+        }
+        ApiKey::CreatePartitions => {
+            let topics = one!(create_partitions_request::CreatePartitionsTopic {
+                name: name,
+                count: 4 + i32::from(version),
+                assignments: None,
+            });
+            of(version, CreatePartitionsRequest::default().with_topics(topics))
+        }
+        ApiKey::DeleteGroups => {
+            of(version, DeleteGroupsRequest::default().with_groups_names(vec![text(group)]))
+        }
+        ApiKey::IncrementalAlterConfigs => {
+            of(version, requests::alter_setting(TOPIC_RESOURCE, &name, "segment.ms", Some("80000")))
+        }
+        ApiKey::ListPartitionReassignments => of(version, ListPartitionReassignmentsRequest::default()),
+        ApiKey::OffsetDelete => {
+            let partitions = one!(offset_delete_request::OffsetDeleteRequestPartition { partition_index: 1 });
+            let topics =
+                one!(offset_delete_request::OffsetDeleteRequestTopic { name: name, partitions: partitions });
+            of(version, OffsetDeleteRequest::default().with_group_id(text(group)).with_topics(topics))
+        }
+        ApiKey::DescribeCluster => of(version, DescribeClusterRequest::default()),
+        ApiKey::DescribeProducers => {
+            let topics =
+                one!(describe_producers_request::TopicRequest { name: name, partition_indexes: vec![0] });
+            of(version, DescribeProducersRequest::default().with_topics(topics))
+        }
+        ApiKey::ListConfigResources => of(version, ListConfigResourcesRequest::default()),
+        ApiKey::DescribeTopicPartitions => {
+            let topics = one!(describe_topic_partitions_request::TopicRequest { name: name });
+            of(version, DescribeTopicPartitionsRequest::default().with_topics(topics))
+        }
+        ApiKey::ElectLeaders => {
+            let topics = one!(elect_leaders_request::TopicPartitions { topic: name, partitions: vec![0] });
+            of(version, ElectLeadersRequest::default().with_topic_partitions(Some(topics)))
+        }
+        ApiKey::AlterPartitionReassignments => {
+            let replicas = Some(vec![BrokerId(1)]);
+            let partitions =
+                one!(alter_partition_reassignments_request::ReassignablePartition { replicas: replicas });
+            let topics = one!(alter_partition_reassignments_request::ReassignableTopic {
+                name: name,
+                partitions: partitions
+            });
+            of(version, AlterPartitionReassignmentsRequest::default().with_topics(topics))
+        }
+        ApiKey::DescribeQuorum => {
+            let partitions = one!(describe_quorum_request::PartitionData { partition_index: 0 });
+            let topics = one!(describe_quorum_request::TopicData {
+                topic_name: text("__cluster_metadata"),
+                partitions: partitions
+            });
+            of(version, DescribeQuorumRequest::default().with_topics(topics))
+        }
+        ApiKey::UnregisterBroker => {
+            of(version, UnregisterBrokerRequest::default().with_broker_id(BrokerId(NO_NODE)))
+        }
+        ApiKey::AddRaftVoter => of(version, AddRaftVoterRequest::default().with_voter_id(NO_NODE)),
+        ApiKey::RemoveRaftVoter => of(version, RemoveRaftVoterRequest::default().with_voter_id(NO_NODE)),
+        other => panic!("{other:?} is advertised, so it needs a sample here"),
+    }
+}

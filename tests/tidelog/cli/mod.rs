@@ -1,0 +1,10 @@
+//! The client commands, run as users run them, against the real broker.
+
+mod cluster;
+mod config;
+mod connecting;
+mod groups;
+mod records;
+mod resets;
+mod shell;
+mod topics;
