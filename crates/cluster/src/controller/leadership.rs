@@ -129,7 +129,13 @@ impl Controller {
             Election::Unclean => self.elect_any(&mut state),
         }
         if state.leader.is_none() {
-            return refuse(ErrorCode::EligibleLeadersNotAvailable, "No replica is running and undamaged.");
+            let message = if state.replicas.iter().all(|replica| state.damaged.contains(replica)) {
+                "Every replica was damaged when its broker started. Restore one or move it away, and restart \
+                 that broker."
+            } else {
+                "No replica is running and undamaged."
+            };
+            return refuse(ErrorCode::EligibleLeadersNotAvailable, message);
         }
         self.change(id, |before| *before = state);
         Ok(())

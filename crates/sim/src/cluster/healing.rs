@@ -38,24 +38,37 @@ impl World {
     /// What an operator must do when every copy that counted is gone. The ledger checks that they are.
     fn give_up_lost_records(&mut self, topic: usize) {
         let state = self.state(topic);
-        match state.leader.map(|leader| leader.0 as usize) {
-            None if state.eligible.is_empty() && state.last_known.is_empty() => {
+        let all_damaged = state.replicas.iter().all(|replica| state.damaged.contains(replica));
+        let (leader, first) = (state.leader.map(|id| id.0 as usize), state.replicas[0].0 as usize);
+        match leader {
+            None if !state.needs_unclean_election() => {}
+            None if all_damaged => self.restart_without_damage(first, topic),
+            None => {
                 self.topics[topic].ledger.may_elect_uncleanly = true;
                 self.ask(None, Command::Elect(id_of(topic), Election::Unclean));
             }
-            Some(leader) => {
-                let Some(process) = &self.nodes[leader].process else { return };
-                let is_current = process.epoch.is_some() && process.applied == self.metadata.log.len();
-                if is_current && process.chores.is_idle() && matches!(process.slots[topic], Slot::Unusable) {
-                    let name = self.topics[topic].name;
-                    note!(self, "an operator moves n{leader}'s damaged log of {name} away");
-                    process.store.remove([(name, id_of(topic))]).expect("the disk is sound");
-                    self.kill(leader);
-                    self.boot(leader);
-                }
-            }
-            None => {}
+            Some(leader) if self.is_unusable(leader, topic) => self.restart_without_damage(leader, topic),
+            Some(_) => {}
         }
+    }
+
+    fn is_unusable(&self, node: usize, topic: usize) -> bool {
+        self.nodes[node].process.as_ref().is_some_and(|it| matches!(it.slots[topic], Slot::Unusable))
+    }
+
+    fn restart_without_damage(&mut self, node: usize, topic: usize) {
+        let Some(process) = &self.nodes[node].process else { return };
+        let is_current = process.epoch.is_some() && process.applied == self.metadata.log.len();
+        if !is_current || !process.chores.is_idle() {
+            return;
+        }
+        let name = self.topics[topic].name;
+        note!(self, "an operator restarts n{node} without its damaged log of {name}");
+        if self.is_unusable(node, topic) {
+            process.store.remove([(name, id_of(topic))]).expect("the disk is sound");
+        }
+        self.kill(node);
+        self.boot(node);
     }
 
     fn obstacle(&self, since_ms: u64) -> Option<&'static str> {
