@@ -4,7 +4,7 @@
 //! into the logs' own files, after which the journal's older files are deleted.
 //!
 //! A frame is: magic, checksum of the rest, its own position, how much of the file was synced when it was
-//! written, the sizes of its entry and its data, the entry, the data.
+//! written, the sizes of its entry and its data, the entry, the data. Zeros may follow the last frame.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -23,6 +23,10 @@ const MAGIC: &[u8; 4] = b"TLJ1";
 const CHECKSUMMED_FROM: usize = 8;
 const HEADER_BYTES: usize = 32;
 const WRITE_AT_BYTES: usize = 256 << 10;
+/// Syncing a file that has grown also writes its inode, which makes a small sync half as dear again. So small
+/// writes go over zeros that were written ahead. For larger ones, writing twice would cost more.
+const MAX_ZEROS_AHEAD: usize = 64 << 10;
+const SMALL_WRITE_BYTES: usize = 4 << 10;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Entry<'a> {
@@ -47,6 +51,8 @@ pub(crate) struct Journal {
     file: Option<Arc<dyn File>>,
     size: u64,
     synced_size: u64,
+    /// With the zeros after the frames.
+    file_size: u64,
     buffer: Vec<u8>,
 }
 
@@ -54,7 +60,7 @@ impl Journal {
     /// Writes will go to a new file after those in `dir`.
     pub fn open(disk: Arc<dyn Disk>, dir: PathBuf) -> Result<Self> {
         let number = numbers(&*disk, &dir)?.last().map_or(0, |last| last + 1);
-        Ok(Self { disk, dir, number, file: None, size: 0, synced_size: 0, buffer: Vec::new() })
+        Ok(Self { disk, dir, number, file: None, size: 0, synced_size: 0, file_size: 0, buffer: Vec::new() })
     }
 
     pub fn size(&self) -> u64 {
@@ -87,9 +93,15 @@ impl Journal {
         if self.buffer.is_empty() {
             return Ok(());
         }
+        let end = self.size + self.buffer.len() as u64;
+        if end > self.file_size && self.buffer.len() <= SMALL_WRITE_BYTES {
+            // In step with the file, so that a journal that is hardly used stays small.
+            self.buffer.resize(self.buffer.len() + MAX_ZEROS_AHEAD.min(self.size as usize), 0);
+        }
         let written = self.file().and_then(|file| file.write(self.size, &self.buffer));
         if written.is_ok() {
-            self.size += self.buffer.len() as u64;
+            self.file_size = self.file_size.max(self.size + self.buffer.len() as u64);
+            self.size = end;
         }
         self.buffer.clear();
         written
@@ -118,7 +130,7 @@ impl Journal {
     /// checkpoint of every log.
     pub fn rotate(&mut self) -> u64 {
         if self.file.take().is_some() {
-            (self.number, self.size, self.synced_size) = (self.number + 1, 0, 0);
+            (self.number, self.size, self.synced_size, self.file_size) = (self.number + 1, 0, 0, 0);
             self.buffer = Vec::new();
         }
         self.number
@@ -197,5 +209,36 @@ impl<'a> Frame<'a> {
             let (entry, data) = bytes[HEADER_BYTES..].split_at(entry_size);
             Some(Self { size, synced_size, entry: postcard::from_bytes(entry).ok()?, data })
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::OsDisk;
+
+    #[test]
+    fn small_writes_seldom_grow_the_file_and_the_zeros_after_them_are_no_damage() {
+        let (dir, disk) = (tempfile::tempdir().unwrap(), Arc::new(OsDisk::new(4)));
+        let mut journal = Journal::open(disk.clone(), dir.path().to_owned()).unwrap();
+        let mut sizes = BTreeSet::new();
+        for synced in (0..500).map(Offset) {
+            let entry =
+                Entry { log: "orders-0", era: 0, arrivals: Vec::new(), synced, chain: None, place: None };
+            journal.add(&entry, None).unwrap();
+            journal.sync_with(Vec::new()).unwrap();
+            sizes.insert(disk.open(&path(dir.path(), 0)).size().unwrap());
+        }
+        assert!(sizes.len() < 20 && sizes.last() > Some(&journal.size()), "{sizes:?}");
+
+        let mut replayed = Vec::new();
+        let note = |entry: Entry<'_>, _: &[u8]| {
+            replayed.push(entry.synced.0);
+            Ok(())
+        };
+        replay(&*disk, dir.path(), note).unwrap();
+        assert_eq!(replayed, Vec::from_iter(0..500));
     }
 }
