@@ -12,9 +12,10 @@ use xtask::cluster::Cluster;
 use super::client::{Client, Program};
 use super::plan::Better;
 use super::table::{self, Row};
-use super::{Bench, SECOND_KAFKA, builder};
+use super::{Bench, builder};
 
 pub const FAILOVER: &str = "Failover on three nodes";
+pub const ROLLING: &str = "Rolling restart of three nodes";
 pub const BUSY: &str = "Three nodes with every core busy";
 
 const NODES: usize = 3;
@@ -32,10 +33,13 @@ enum Fault {
 }
 
 impl Bench {
-    pub(super) fn failover(&self) -> Result<String> {
+    fn clusters(&self) -> Result<[Cluster; 2]> {
         let start = |kind| Cluster::start(builder(kind, &[]), NODES);
-        let mut clusters = [start(Kind::Kafka)?, start(self.against)?];
-        let row = |name: &str| Row::new(name.to_owned(), Better::Lower, 2);
+        Ok([start(Kind::Kafka)?, start(self.against)?])
+    }
+
+    pub(super) fn failover(&self) -> Result<String> {
+        let mut clusters = self.clusters()?;
         let mut rows = Vec::new();
         for (fault, word, timeout) in [(Fault::Kill, "killed", PATIENT), (Fault::Freeze, "frozen", IMPATIENT)]
         {
@@ -45,7 +49,7 @@ impl Bench {
                 for _ in 0..self.effort.fixed_rounds {
                     for (column, (cluster, client)) in clusters.iter_mut().zip(&mut clients).enumerate() {
                         let wait = strike(cluster, client, fault, is_controller)?;
-                        eprintln!("{who} {word}, {}: {wait:.0?}", cluster.nodes[0].kind());
+                        eprintln!("{who} {word}, {}: {wait:.2?}", cluster.nodes[0].kind());
                         waits.add(column, wait.as_secs_f64() * 1e3);
                     }
                 }
@@ -53,8 +57,12 @@ impl Bench {
             }
             clients.into_iter().try_for_each(Client::finish)?;
         }
+        Ok(table::markdown(FAILOVER, &[self.subject()], &rows))
+    }
 
-        let (mut longest, mut counts) = (row("Rolling restart: longest wait of a send, ms"), String::new());
+    pub(super) fn rolling(&self) -> Result<String> {
+        let mut clusters = self.clusters()?;
+        let (mut longest, mut counts) = (row("Longest wait of a send, ms"), String::new());
         let clients = clients(&clusters, "rolling", PATIENT)?;
         for (column, (cluster, mut client)) in clusters.iter_mut().zip(clients).enumerate() {
             client.ask("tally")?;
@@ -62,6 +70,7 @@ impl Bench {
                 node.terminate()?;
                 node.restart()?;
                 client.ask("settle")?;
+                thread::sleep(CALM);
             }
             let tally = client.ask("tally")?;
             longest.add(column, tally.get("longest_seconds")? * 1e3);
@@ -69,9 +78,7 @@ impl Bench {
             counts += &format!("\nIn {kind}'s rolling restart, {failed} of {sent} sends failed.");
             client.finish()?;
         }
-        rows.push(longest);
-        let subject = if self.against == Kind::Kafka { SECOND_KAFKA } else { "Tidelog" };
-        Ok(table::markdown(FAILOVER, &[subject], &rows) + &counts + "\n")
+        Ok(table::markdown(ROLLING, &[self.subject()], &[longest]) + &counts + "\n")
     }
 
     /// Every node leads a partition, so fencing any of them would show in the epochs.
@@ -105,6 +112,10 @@ impl Bench {
             tally.get("sent")?,
         ))
     }
+}
+
+fn row(name: &str) -> Row {
+    Row::new(name.to_owned(), Better::Lower, 2)
 }
 
 fn clients(clusters: &[Cluster], topic: &str, timeout: &'static [&'static str]) -> Result<Vec<Client>> {

@@ -18,7 +18,7 @@ use xtask::shim::SyncShim;
 use xtask::workspace::Profile;
 
 use client::Client;
-use failover::{BUSY, FAILOVER};
+use failover::{BUSY, FAILOVER, ROLLING};
 use plan::{Better, Load, SECTIONS, Section, Settings, Turn};
 use table::Row;
 
@@ -81,7 +81,7 @@ pub fn run(args: Args) -> Result<()> {
     });
     let chosen: Vec<_> = chosen.collect();
     ensure!(
-        [AT_REST, FAILOVER, BUSY].into_iter().any(wanted) || !chosen.is_empty(),
+        [AT_REST, FAILOVER, ROLLING, BUSY].into_iter().any(wanted) || !chosen.is_empty(),
         "nothing matches {:?}; there are:\n{}",
         args.filter,
         menu()
@@ -100,6 +100,9 @@ pub fn run(args: Args) -> Result<()> {
     if wanted(FAILOVER) {
         println!("{}", bench.failover()?);
     }
+    if wanted(ROLLING) {
+        println!("{}", bench.rolling()?);
+    }
     if wanted(BUSY) {
         println!("{}", bench.busy()?);
     }
@@ -110,7 +113,7 @@ pub fn run(args: Args) -> Result<()> {
 fn menu() -> String {
     let loads = |section: &Section| section.loads.iter().map(|load| format!("\n  {}", load.name)).collect();
     let sections = SECTIONS.iter().map(|section| [section.title.to_owned(), loads(section)].concat());
-    sections.chain([AT_REST, FAILOVER, BUSY].map(str::to_owned)).collect::<Vec<_>>().join("\n")
+    sections.chain([AT_REST, FAILOVER, ROLLING, BUSY].map(str::to_owned)).collect::<Vec<_>>().join("\n")
 }
 
 struct Bench {
@@ -119,6 +122,10 @@ struct Bench {
 }
 
 impl Bench {
+    fn subject(&self) -> &'static str {
+        if self.against == Kind::Kafka { SECOND_KAFKA } else { "Tidelog" }
+    }
+
     fn at_rest(&self) -> Result<String> {
         let mut brokers = Vec::new();
         for kind in [Kind::Kafka, self.against] {
@@ -137,8 +144,7 @@ impl Bench {
                 broker.terminate()?;
             }
         }
-        let subject = if self.against == Kind::Kafka { SECOND_KAFKA } else { "Tidelog" };
-        Ok(table::markdown(AT_REST, &[subject], &[start, memory]))
+        Ok(table::markdown(AT_REST, &[self.subject()], &[start, memory]))
     }
 
     fn section(&self, section: &Section, loads: &[&Load]) -> Result<String> {

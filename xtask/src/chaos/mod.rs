@@ -104,6 +104,7 @@ fn torment(scratch: &Path, length: Duration, seed: u64) -> Result<()> {
         recoveries.push(healed.elapsed());
         announce(&format!("  whole after {:.1?}", healed.elapsed()));
         world.until_served()?;
+        announce(&format!("  served after {:.1?}", healed.elapsed()));
         // A wipe may be next, and must not rest on an old answer.
         whole = world.until_whole()?;
     }
