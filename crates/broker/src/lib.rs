@@ -21,6 +21,7 @@ mod listeners;
 mod node;
 mod partition;
 mod peers;
+mod queries;
 mod replication;
 mod upkeep;
 

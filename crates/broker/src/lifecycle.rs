@@ -22,9 +22,9 @@ use crate::host::{Halt, Host};
 use crate::http::Readiness;
 use crate::listeners::Address;
 use crate::node::Node;
-use crate::peers::{Identity, IncomingLink, RaftDialer};
+use crate::peers::{Handoffs, Identity, RaftDialer};
 use crate::upkeep::Upkeep;
-use crate::{Config, Error, clock, connection, groups, http, replication};
+use crate::{Config, Error, clock, connection, groups, http, queries, replication};
 
 const WAITING_LINKS: usize = 64;
 
@@ -71,7 +71,9 @@ impl Broker {
         let mut tasks = JoinSet::new();
         tasks.spawn(http::serve(http_socket, readiness.clone()));
 
-        let (links, incoming_links) = mpsc::channel(WAITING_LINKS);
+        let (replication, incoming_links) = mpsc::channel(WAITING_LINKS);
+        let (queries, incoming_queries) = mpsc::channel(WAITING_LINKS);
+        let links = Handoffs { replication, queries };
         let (control, steward) =
             take_part(&data_dir, (config.clone(), catalog.clone(), halt.clone()), links, &mut tasks).await?;
         control.join().await?;
@@ -94,6 +96,7 @@ impl Broker {
         tasks.spawn(replication::keep_links(node.clone(), host.clone(), incoming_links));
         tasks.spawn(replication::tick(node.clone(), host.clone(), queues.ticks));
         tasks.spawn(replication::pass_on(node.clone(), queues.commands));
+        tasks.spawn(queries::serve(node.clone(), incoming_queries));
         tasks.spawn(groups::keep_time(node.clone()));
         let kafka_addresses = sockets.iter().map(address_of).collect();
         for (socket, listener) in sockets.into_iter().zip(&node.config.listeners) {
@@ -152,7 +155,7 @@ impl Broker {
 async fn take_part(
     data_dir: &DataDir,
     (config, catalog, halt): (Arc<Config>, SharedCatalog, Halt),
-    links: mpsc::Sender<IncomingLink>,
+    links: Handoffs,
     tasks: &mut JoinSet<()>,
 ) -> Result<(Control, Option<Steward>), Error> {
     let voter = VoterId { node: data_dir.node.0, directory: data_dir.id };

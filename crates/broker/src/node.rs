@@ -1,9 +1,11 @@
 //! What the handlers of all connections share.
 
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
 use tidelog_wire::{BrokerId, ProducerId};
+use tokio::net::TcpStream;
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::Config;
@@ -12,6 +14,8 @@ use crate::catalog::SharedCatalog;
 use crate::connection::Budget;
 use crate::control::Control;
 use crate::groups::Groups;
+use crate::peers::{self, Purpose};
+use crate::queries::Lines;
 
 #[derive(Debug)]
 pub struct Node {
@@ -20,6 +24,7 @@ pub struct Node {
     pub catalog: SharedCatalog,
     pub control: Control,
     pub groups: Groups,
+    pub lines: Lines,
     pub sessions: Sessions,
     pub budget: Budget,
     /// Held by work that may inflate a huge batch, so that the memory for that is needed only once.
@@ -36,11 +41,20 @@ impl Node {
             catalog,
             control,
             groups: Groups::default(),
+            lines: Lines::default(),
             sessions: Sessions::new(settings.number("max.incremental.fetch.session.cache.slots")),
             budget: Budget::new(settings.optional("queued.max.request.bytes").unwrap_or(usize::MAX)),
             inflating: Semaphore::new(1),
             producer_ids: Mutex::default(),
             config,
         }
+    }
+
+    /// Connects to the data directory that is registered under this id.
+    pub async fn dial(&self, peer: BrokerId, purpose: Purpose) -> io::Result<TcpStream> {
+        let directory = self.catalog.read().image.brokers().get(&peer).map(|broker| broker.directory);
+        let mut members = self.control.quorum.status().members.into_iter();
+        let member = members.find(|it| Some(it.id.directory) == directory).ok_or(io::ErrorKind::NotFound)?;
+        peers::dial(&self.control.me, (peer, directory), &member.address, purpose).await
     }
 }

@@ -21,6 +21,8 @@ pub enum Error {
     BadReply { address: Address, reason: String },
     #[error("{address} does not serve {api} requests in a version that this client speaks")]
     Unsupported { address: Address, api: &'static str },
+    #[error("{address} is not a Tidelog broker, and this needs one")]
+    NotTidelog { address: Address },
     #[error("cannot encode a {api} request: {reason}")]
     Unencodable { api: &'static str, reason: String },
     #[error("{}", describe(*code, message.as_deref()))]

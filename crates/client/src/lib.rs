@@ -1,5 +1,5 @@
-//! The small Kafka client behind Tidelog's commands. It speaks only the standard protocol, so it works
-//! against Apache Kafka too, and it knows nothing of the broker's insides.
+//! The small Kafka client behind Tidelog's commands. Apart from [`Client::ask`] and its sibling it speaks
+//! the standard protocol, so it works against Apache Kafka too. It knows nothing of the broker's insides.
 //!
 //! Each operation finds the broker in charge and retries what is retriable for [`Config::patience`].
 //! Until a first broker has answered nothing is retried, so a wrong address fails at once. A reply
@@ -16,6 +16,7 @@ mod configs;
 mod connection;
 mod decode;
 mod error;
+mod extension;
 mod fetch;
 mod groups;
 mod member;

@@ -7,6 +7,7 @@ pub mod api;
 pub mod batch;
 pub mod compression;
 pub mod consumer;
+pub mod extension;
 pub mod fetch_reply;
 pub mod frame;
 mod ids;

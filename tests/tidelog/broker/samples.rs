@@ -24,9 +24,14 @@ fn of<R: Request>(version: i16, request: R) -> Sample {
     Sample { request: wire::encode(version, CORRELATION_ID, &request), check_reply: Box::new(check) }
 }
 
-/// Every advertised API and version, apart from the Produce versions that are advertised only for show.
+/// Every advertised API of Kafka's and version, apart from the Produce versions that are advertised only for show.
 pub fn served(client: &mut wire::Client) -> Vec<(ApiKey, i16)> {
-    let apis = client.ask(&api_versions()).api_keys.into_iter().flat_map(|api| {
+    let apis = client
+        .ask(&api_versions())
+        .api_keys
+        .into_iter()
+        .filter(|api| api.api_key != tidelog_wire::extension::KEY);
+    let apis = apis.flat_map(|api| {
         (api.min_version..=api.max_version).map(move |version| (api.api_key.try_into().unwrap(), version))
     });
     apis.filter(|&(key, version)| key != ApiKey::Produce || version >= 3).collect()

@@ -18,13 +18,17 @@ pub struct Case {
     pub seed: u64,
 }
 
+/// Tidelog's own requests, which Kafka has nothing to compare with.
+const OWN_API: i16 = 20_000;
+
 /// What a broker advertises, by API key.
 pub struct Versions(BTreeMap<i16, RangeInclusive<i16>>);
 
 impl Versions {
     pub fn advertised_by(broker: SocketAddr) -> Result<Self> {
         let reply = Connection::open(broker)?.call(0, &ApiVersionsRequest::default())?;
-        Ok(Self(reply.api_keys.iter().map(|api| (api.api_key, api.min_version..=api.max_version)).collect()))
+        let kafkas = reply.api_keys.iter().filter(|api| api.api_key != OWN_API);
+        Ok(Self(kafkas.map(|api| (api.api_key, api.min_version..=api.max_version)).collect()))
     }
 
     /// Kafka advertises far more than there are scenarios for, which is no fault when it is the subject.

@@ -1,8 +1,8 @@
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
-use tidelog_wire::ErrorCode;
 use tidelog_wire::api::{Api, SERVED};
 use tidelog_wire::frame::{BadFrame, ReplyTo};
+use tidelog_wire::{ErrorCode, extension};
 
 use crate::connection::Close;
 
@@ -26,7 +26,8 @@ pub fn handle(request: &ApiVersionsRequest, version: i16) -> ApiVersionsResponse
     {
         return ApiVersionsResponse::default().with_error_code(ErrorCode::InvalidRequest.code());
     }
-    ApiVersionsResponse::default().with_api_keys(SERVED.iter().map(advertise).collect())
+    let own = ApiVersion::default().with_api_key(extension::KEY);
+    ApiVersionsResponse::default().with_api_keys(SERVED.iter().map(advertise).chain([own]).collect())
 }
 
 /// A client that is newer than the broker is told, in the oldest layout, which version to ask in instead.

@@ -17,6 +17,7 @@ mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod elect_leaders;
+pub mod extension;
 pub mod fetch;
 mod fields;
 mod find_coordinator;

@@ -14,7 +14,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
-use tidelog_wire::frame::{BadFrame, Request, Unencodable};
+use tidelog_wire::extension::ExtensionRequest;
+use tidelog_wire::frame::{BadFrame, ReplyTo, Request, Unencodable};
 use tokio::net::tcp::ReadHalf;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
@@ -153,7 +154,11 @@ impl Connection<'_> {
         let overlaps = [ApiKey::Produce, ApiKey::OffsetCommit]
             .iter()
             .any(|key| frame.starts_with(&(*key as i16).to_be_bytes()));
-        let request = Request::parse(if overlaps { frame } else { self.inbox.set_aside(frame) });
+        let frame = if overlaps { frame } else { self.inbox.set_aside(frame) };
+        if let Some(call) = ExtensionRequest::parse(&frame) {
+            return Box::pin(self.answer_call(call?)).await.map(|()| true);
+        }
+        let request = Request::parse(frame);
         let key = request.as_ref().ok().map(|request| request.key);
         if self.pending.back().is_some_and(|last| Some(last.key()) != key) {
             Box::pin(self.settle()).await?;
@@ -185,6 +190,15 @@ impl Connection<'_> {
             () = self.inbox.hang_up(&mut self.reading) => {}
         }
         timeout(GRACE_AFTER_HANG_UP, answering).await.unwrap_or(Err(Close::Gone))
+    }
+
+    async fn answer_call(
+        &mut self,
+        (to, client_id, call): (ReplyTo, String, ExtensionRequest),
+    ) -> Result<(), Close> {
+        self.settle().await?;
+        let reply = api::extension::handle(&self.caller, &client_id, &call).await;
+        Ok(to.encode(&reply, &mut self.outbox.bytes)?)
     }
 
     async fn flush(&mut self) -> Result<(), Close> {

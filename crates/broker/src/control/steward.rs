@@ -10,14 +10,14 @@ use tidelog_cluster::Command;
 use tidelog_quorum::{Status, VoterId};
 use tidelog_wire::BrokerId;
 use tokio::net::TcpListener;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::{Control, Pulse, Seat};
 use crate::clock;
-use crate::peers::{self, IncomingLink};
+use crate::peers::{self, Handoffs};
 
 const ROUND: Duration = Duration::from_millis(100);
 /// Rounds come this fast for a while after news.
@@ -38,11 +38,7 @@ pub struct Steward {
 }
 
 impl Steward {
-    pub fn start(
-        control: Control,
-        socket: TcpListener,
-        links: mpsc::Sender<IncomingLink>,
-    ) -> io::Result<Self> {
+    pub fn start(control: Control, socket: TcpListener, links: Handoffs) -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let socket = socket.into_std()?;
         let socket = {

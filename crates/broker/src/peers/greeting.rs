@@ -33,6 +33,7 @@ pub enum Purpose {
     /// Calls that go on for as long as the caller lives.
     Pulses,
     Replication,
+    Queries,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

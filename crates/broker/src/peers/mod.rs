@@ -8,7 +8,7 @@ mod server;
 pub use greeting::{Greeting, Identity, Purpose};
 pub use line::{Line, RaftDialer, dial};
 pub use seeds::Seeds;
-pub use server::{IncomingLink, serve};
+pub use server::{Handoffs, IncomingLink, MAX_IDLE, serve};
 
 use std::io;
 
@@ -20,7 +20,7 @@ use tokio::net::TcpStream;
 
 use crate::control::{Business, Outcome, Pulse};
 
-const MAX_CALL_BYTES: u32 = 256 << 20;
+pub const MAX_CALL_BYTES: u32 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub enum Call {
@@ -36,7 +36,7 @@ pub enum Reply {
     Controller(Result<Outcome, Refusal>),
 }
 
-async fn send(stream: &mut TcpStream, message: &impl Serialize) -> io::Result<()> {
+pub async fn send(stream: &mut TcpStream, message: &impl Serialize) -> io::Result<()> {
     let mut frame = postcard::to_extend(message, vec![0; 4]).expect("plain data serialises");
     let size = frame.len() as u32 - 4;
     frame[..4].copy_from_slice(&size.to_be_bytes());
@@ -44,7 +44,7 @@ async fn send(stream: &mut TcpStream, message: &impl Serialize) -> io::Result<()
 }
 
 /// Memory follows the bytes that arrive, not the size that was declared.
-async fn receive<T: DeserializeOwned>(stream: &mut TcpStream, max_bytes: u32) -> io::Result<T> {
+pub async fn receive<T: DeserializeOwned>(stream: &mut TcpStream, max_bytes: u32) -> io::Result<T> {
     let size = stream.read_u32().await?;
     if size > max_bytes {
         return Err(io::Error::other(format!("a message of {size} bytes is too large")));

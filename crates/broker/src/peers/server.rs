@@ -15,12 +15,19 @@ use crate::control::Control;
 const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 /// A caller that vanished leaves a connection that never closes. One that is only quiet dials again.
-const MAX_IDLE: Duration = Duration::from_secs(600);
+pub const MAX_IDLE: Duration = Duration::from_secs(600);
 
 /// It leaves this thread, so that record bytes never delay a heartbeat.
 pub type IncomingLink = (Greeting, std::net::TcpStream);
 
-pub async fn serve(control: Control, socket: TcpListener, links: mpsc::Sender<IncomingLink>) {
+/// Where the connections go that are served on other threads.
+#[derive(Clone)]
+pub struct Handoffs {
+    pub replication: mpsc::Sender<IncomingLink>,
+    pub queries: mpsc::Sender<IncomingLink>,
+}
+
+pub async fn serve(control: Control, socket: TcpListener, links: Handoffs) {
     let complaints = Arc::new(Complaints::default());
     loop {
         let Ok((stream, address)) = socket.accept().await else {
@@ -39,14 +46,15 @@ pub async fn serve(control: Control, socket: TcpListener, links: mpsc::Sender<In
     }
 }
 
-async fn converse(
-    control: &Control,
-    mut stream: TcpStream,
-    links: &mpsc::Sender<IncomingLink>,
-) -> io::Result<()> {
+async fn converse(control: &Control, mut stream: TcpStream, links: &Handoffs) -> io::Result<()> {
     let greeting = timeout(GREETING_TIMEOUT, control.me.be_greeted(&mut stream)).await??;
-    if greeting.purpose == Purpose::Replication {
-        return links.try_send((greeting, stream.into_std()?)).map_err(io::Error::other);
+    let elsewhere = match greeting.purpose {
+        Purpose::Replication => Some(&links.replication),
+        Purpose::Queries => Some(&links.queries),
+        Purpose::Calls | Purpose::Pulses => None,
+    };
+    if let Some(elsewhere) = elsewhere {
+        return elsewhere.try_send((greeting, stream.into_std()?)).map_err(io::Error::other);
     }
     let pulsing = (greeting.purpose == Purpose::Pulses).then(|| control.pulses.note_caller(greeting.run));
     let ended = answer_calls(control, &greeting, &mut stream).await;

@@ -20,7 +20,7 @@ use crate::clock;
 use crate::host::Host;
 use crate::node::Node;
 use crate::partition::Partition;
-use crate::peers::{self, IncomingLink, Purpose};
+use crate::peers::{IncomingLink, Purpose};
 
 const REDIAL_DELAY: Duration = Duration::from_millis(100);
 const TICK: Duration = Duration::from_millis(100);
@@ -79,13 +79,7 @@ async fn keep_link(node: Arc<Node>, host: Arc<Host>, peer: BrokerId, mut streams
 
 async fn dial(node: &Node, peer: BrokerId) -> TcpStream {
     loop {
-        let directory = node.catalog.read().image.brokers().get(&peer).map(|broker| broker.directory);
-        let member =
-            node.control.quorum.status().members.into_iter().find(|it| Some(it.id.directory) == directory);
-        if let Some(member) = member
-            && let Ok(stream) =
-                peers::dial(&node.control.me, (peer, directory), &member.address, Purpose::Replication).await
-        {
+        if let Ok(stream) = node.dial(peer, Purpose::Replication).await {
             return stream;
         }
         sleep(REDIAL_DELAY).await;
