@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use tidelog_cluster::{BrokerEpoch, Command, Durability, Image, IsrChange, Leader, LogEnd, Progress};
-use tidelog_storage::{Appended, Cut, Log};
+use tidelog_storage::{Appended, Cut, Gauge, Log};
 use tidelog_wire::batch::OwnedBatch;
 use tidelog_wire::{BrokerId, ErrorCode, LeaderEpoch, Offset, PartitionId, Refusal};
 
@@ -168,6 +168,11 @@ impl Replica {
     pub fn readable_end(&self) -> Result<Offset, ErrorCode> {
         let known = self.check_leader(LeaderEpoch::NONE)?.knows_the_end(self.log.committed());
         if known { Ok(self.log.committed()) } else { Err(ErrorCode::OffsetNotAvailable) }
+    }
+
+    /// For measuring how far readers are behind.
+    pub fn gauge(&self, now_ms: i64) -> Gauge {
+        self.log.gauge(self.policy.retention.unwrap_or_default(), self.policy.roll(self.id), now_ms)
     }
 
     /// As [`Log::append`]. The caller has just passed [`Self::check_writable`].

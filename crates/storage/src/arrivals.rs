@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tidelog_wire::Offset;
 
+use crate::File;
 use crate::index::{get_checked, put_checked};
 
 pub(crate) const INTERVAL_MS: u64 = 1000;
@@ -24,6 +25,20 @@ impl Arrival {
     pub(crate) fn decode_all(bytes: &[u8]) -> impl Iterator<Item = Self> {
         let entries = bytes.chunks_exact(ENTRY_BYTES).filter_map(get_checked);
         entries.map(|[offset, time_ms]| Self { offset: Offset(offset), time_ms })
+    }
+
+    /// The entry among a file's first `count` that covers `offset`, unless the search meets a damaged one.
+    pub(crate) fn search(file: &dyn File, count: usize, offset: Offset) -> Option<Self> {
+        let (mut places, mut covering, mut bytes) = (0..count, None, [0; ENTRY_BYTES]);
+        while !places.is_empty() {
+            let middle = places.start.midpoint(places.end);
+            file.read_at((middle * ENTRY_BYTES) as u64, &mut bytes).ok()?;
+            match Self::decode_all(&bytes).next()? {
+                entry if entry.offset <= offset => (covering, places.start) = (Some(entry), middle + 1),
+                _ => places.end = middle,
+            }
+        }
+        covering
     }
 
     /// The entry among sorted `arrivals` that covers `offset`.

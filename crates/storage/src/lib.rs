@@ -30,8 +30,8 @@ pub use cut::{Beginning, Cut};
 pub use disk::{Disk, File, OsDisk, Syncable};
 pub use error::{Damage, Error, Result};
 pub use log::{
-    Annotations, Appended, Copied, Excerpt, Found, Log, Read, ReadLimits, RetentionPolicy, RollPolicy, Seek,
-    Slice, TimeSearch,
+    Annotations, Appended, Backlog, Copied, Excerpt, Found, Gauge, Log, Read, ReadLimits, RetentionPolicy,
+    RollPolicy, Seek, Slice, TimeSearch,
 };
 pub use producers::Producer;
 pub use recovery::{Recovered, Unusable};

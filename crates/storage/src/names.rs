@@ -26,7 +26,7 @@ pub(crate) fn parse_dir(name: &str) -> Option<PartitionId> {
 }
 
 /// A name is never reused for other contents: compaction writes the next generation beside the last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct SegmentId {
     pub base: Offset,
     pub generation: u32,

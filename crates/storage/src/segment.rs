@@ -61,6 +61,11 @@ impl Summary {
     }
 }
 
+/// What a batch adds to the totals from which backlogs are worked out.
+pub(crate) fn records_in(header: &BatchHeader) -> u64 {
+    header.record_count.unsigned_abs().into()
+}
+
 #[derive(Debug)]
 pub(crate) struct SegmentFiles {
     pub data: Arc<dyn File>,
@@ -144,7 +149,7 @@ impl Segment {
         summary.end = header.end_offset();
         summary.chain = summary.chain.with(header);
         summary.size += header.size as u64;
-        summary.records += u64::from(header.record_count.unsigned_abs());
+        summary.records += records_in(header);
         summary.max_timestamp = summary.max_timestamp.max(header.max_timestamp);
     }
 
@@ -189,6 +194,22 @@ impl Segment {
         };
         bytes.truncate(self.saved_arrival_entries() * arrivals::ENTRY_BYTES);
         Ok(Arrival::decode_all(&bytes).chain(self.unsaved_arrivals.iter().copied()).collect())
+    }
+
+    /// The arrival time that covers an offset.
+    pub fn arrival(&self, offset: Offset) -> Result<Option<Arrival>> {
+        let saved = || Arrival::search(&*self.files.arrivals, self.saved_arrival_entries(), offset);
+        match self.recent_arrival(offset).or_else(saved) {
+            None => Ok(Arrival::covering(&self.arrivals()?, offset)),
+            found => Ok(found),
+        }
+    }
+
+    /// The same, if memory holds it.
+    pub fn recent_arrival(&self, offset: Offset) -> Option<Arrival> {
+        let last = self.summary.last_arrival;
+        let covers = self.summary.arrival_entries > 0 && last.offset <= offset;
+        if covers { Some(last) } else { Arrival::covering(&self.unsaved_arrivals, offset) }
     }
 
     /// The arrival times from an offset on, if memory holds them.

@@ -1,6 +1,7 @@
 //! One partition's log, as it stands in memory.
 
 mod append;
+mod backlog;
 mod copy;
 mod read;
 mod retention;
@@ -8,11 +9,14 @@ mod time;
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use tidelog_wire::{LeaderEpoch, Offset};
 
 pub use append::{Appended, RollPolicy};
+use backlog::Places;
+pub use backlog::{Backlog, Gauge};
 pub use copy::{Annotations, Copied, Excerpt};
 pub use read::{Read, ReadLimits, Seek, Slice};
 pub use retention::RetentionPolicy;
@@ -39,6 +43,7 @@ pub struct Log {
     /// Counts changes, so that a checkpoint can tell whether it is still current.
     pub(crate) revision: u64,
     pub(crate) saved_revision: u64,
+    places: OnceLock<Arc<Mutex<Places>>>,
 }
 
 impl Log {
@@ -53,6 +58,7 @@ impl Log {
             recent: VecDeque::new(),
             revision: 0,
             saved_revision: 0,
+            places: OnceLock::new(),
         }
     }
 

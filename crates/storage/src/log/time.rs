@@ -4,7 +4,6 @@ use tidelog_wire::{LeaderEpoch, Offset};
 
 use super::Log;
 use crate::Result;
-use crate::arrivals::Arrival;
 use crate::scan::HOPPING;
 use crate::segment::Segment;
 
@@ -60,7 +59,7 @@ impl TimeSearch {
         let Some(segment) = self.segments.iter().find(|segment| segment.summary.end > offset) else {
             return Ok(None);
         };
-        Ok(Arrival::covering(&segment.arrivals()?, offset).map(|arrival| arrival.time_ms))
+        Ok(segment.arrival(offset)?.map(|arrival| arrival.time_ms))
     }
 
     /// Shows `on_match` each record that is at or after `wanted`. It answers with the next time to look for.
