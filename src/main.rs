@@ -1,13 +1,17 @@
 //! The `tidelog` binary: one module per subcommand, and a few that they share.
 
+mod alerts;
 mod cluster;
 mod config;
 mod connect;
 mod consume;
 mod failure;
 mod groups;
+mod lag;
+mod monitor;
 mod names;
 mod output;
+mod outside;
 mod position;
 mod produce;
 mod properties;
@@ -47,6 +51,13 @@ enum Command {
     Consume(consume::Args),
     /// List, describe, reset and delete consumer groups, with the flags of kafka-consumer-groups.sh
     Groups(Box<groups::Args>),
+    /// Show which groups are behind, how far, and why
+    Lag(lag::Args),
+    /// List, add, remove and test the rules that send alerts about groups
+    #[command(subcommand)]
+    Alerts(alerts::Action),
+    /// Watch a cluster that is not Tidelog: lag, history, metrics and alerts through Kafka's APIs
+    Monitor(monitor::Args),
     /// Show the health of a cluster, spread its replicas, and take brokers out
     #[command(subcommand)]
     Cluster(cluster::Action),
@@ -61,6 +72,9 @@ fn main() -> ExitCode {
         Command::Produce(args) => run_client(produce::run(args, &options)),
         Command::Consume(args) => run_client(consume::run(args, &options)),
         Command::Groups(args) => run_client(groups::run(*args, &options)),
+        Command::Lag(args) => run_client(lag::run(args, &options)),
+        Command::Alerts(action) => run_client(alerts::run(action, &options)),
+        Command::Monitor(args) => run_client(monitor::run(args, &options)),
         Command::Cluster(action) => run_client(cluster::run(action, &options)),
     };
     outcome.map_or_else(failure::report, |()| ExitCode::SUCCESS)

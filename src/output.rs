@@ -11,7 +11,7 @@ pub fn print(text: impl Display) -> Result<()> {
     write_stdout(format!("{text}\n").as_bytes()).map(drop)
 }
 
-pub fn print_json(value: &serde_json::Value) -> Result<()> {
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(inert_json(&serde_json::to_string_pretty(value)?))
 }
 

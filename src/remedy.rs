@@ -21,6 +21,9 @@ pub fn remedy(error: &Error) -> Option<String> {
         }
         Error::Silent { .. } => "check that this is a broker's Kafka port, and that the broker is not stuck",
         Error::Unsupported { .. } => "use Tidelog, or Apache Kafka 2.4 or later",
+        Error::NotTidelog { .. } => {
+            "other brokers keep no pauses, history or skips; `tidelog replay` moves their stopped groups"
+        }
         Error::Unencodable { .. } => "shorten the names and values that you gave",
         Error::UnknownTopic(_) => {
             "`tidelog topics list` shows the topics, and `tidelog topics create` makes one"

@@ -32,7 +32,7 @@ pub struct Args {
     /// The address that clients are told to use, if not the one listened on
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<String>,
-    /// Where /healthz and /readyz are served [default: 127.0.0.1:9308]
+    /// Where the console, metrics, the API and health routes are served [default: 127.0.0.1:9308]
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<String>,
     /// This broker's id [default: the data directory's, or 1]
@@ -57,12 +57,7 @@ pub fn run(args: Args) -> Result<()> {
     if !config.moot().is_empty() {
         notice(format_args!("notice: these settings mean nothing to Tidelog: {}", config.moot().join(", ")));
     }
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .finish()
-        .with(Targets::new().with_target("tidelog", tracing::Level::INFO))
-        .init();
+    start_logging();
 
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let outcome = runtime.block_on(serve(config));
@@ -71,9 +66,23 @@ pub fn run(args: Args) -> Result<()> {
     outcome
 }
 
-async fn serve(config: Config) -> Result<()> {
+pub fn start_logging() {
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .finish()
+        .with(Targets::new().with_target("tidelog", tracing::Level::INFO))
+        .init();
+}
+
+/// Listens for SIGTERM and Ctrl-C from now on, and gives the way to wait for one.
+pub fn stop_signals() -> Result<impl AsyncFnMut()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut stop_wanted = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+    Ok(async move || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} })
+}
+
+async fn serve(config: Config) -> Result<()> {
+    let mut stop_wanted = stop_signals()?;
     let broker = tokio::select! {
         started = Broker::start(config) => started.map_err(explain)?,
         () = stop_wanted() => return Ok(()),

@@ -3,6 +3,8 @@
 mod calendar;
 mod zone;
 
+use std::time::Duration;
+
 use anyhow::Result;
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
@@ -43,6 +45,14 @@ pub fn understand_duration(text: &str) -> Result<Timestamp> {
         before(Timestamp::now(), if text.trim().ends_with("ago") { span.abs() } else { span })
     });
     echo(text, instant.ok_or_else(|| Refusal::new("is not a duration", "write it like P1D, PT1H30M or 90m")))
+}
+
+/// A length of time as a flag's value.
+pub fn length(text: &str) -> Result<Duration, &'static str> {
+    let (text, now) = (text.trim(), Timestamp::now());
+    let then = if text == "0" { Some(now) } else { text.parse().ok().and_then(|span| before(now, span)) };
+    let ms = then.and_then(|then| u64::try_from(now.as_millisecond() - then.as_millisecond()).ok());
+    ms.map(Duration::from_millis).ok_or("write a duration like 30s, 5m, 1h30m or 2d")
 }
 
 fn echo(text: &str, parsed: Result<Timestamp, Refusal>) -> Result<Timestamp> {

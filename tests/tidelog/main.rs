@@ -3,4 +3,5 @@
 mod broker;
 mod cli;
 mod cluster;
+mod lag;
 mod support;

@@ -185,7 +185,7 @@ impl Catalog {
         for record in &entry.records {
             self.deletions += u64::from(matches!(record, Record::TopicDeleted(_)));
             match record {
-                Record::Founded(_) | Record::ProducerIdsReserved { .. } => {}
+                Record::Founded(_) | Record::ProducerIdsReserved { .. } | Record::Noted(..) => {}
                 Record::PartitionChanged(id, _) => partitions.push(*id),
                 Record::TopicCreated(Topic { id, .. })
                 | Record::TopicDeleted(id)

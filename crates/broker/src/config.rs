@@ -70,6 +70,10 @@ impl Config {
         }
         let layers = Layers::of(&fixed);
         settings::check_together(layers).map_err(|fault| Error::new(fault, "correct the values"))?;
+        if let Some(url) = layers.text("http.advertised.url").filter(|url| !tidelog_web::is_base_url(url)) {
+            let cause = format!("http.advertised.url is {url:?}, with which no link can start");
+            return Err(Error::new(cause, "write it like https://tidelog.example.com"));
+        }
         let data_dir = layers.text("log.dirs").or(layers.text("log.dir")).unwrap_or(DEFAULT_DATA_DIR.into());
         if data_dir.contains(',') {
             let cause = format!("log.dirs names several directories ({data_dir:?}), and a broker has one");

@@ -52,14 +52,14 @@ impl Readiness {
 }
 
 /// Answers from before the logs are opened, so that a long recovery does not look like a dead process.
-pub async fn serve(listener: TcpListener, readiness: Arc<Readiness>) {
+pub async fn serve(listener: TcpListener, readiness: Arc<Readiness>, shared: Router) {
     let ready = move || async move {
         match readiness.check() {
             Ok(()) => (StatusCode::OK, "ready\n".to_owned()),
             Err(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {why}\n")),
         }
     };
-    let routes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
+    let routes = shared.route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
     // It waits out errors in accepting, so it never returns.
     let _ = axum::serve(listener, routes).await;
 }

@@ -16,6 +16,7 @@ mod error;
 mod groups;
 mod host;
 mod http;
+mod lag;
 mod lifecycle;
 mod listeners;
 mod node;
@@ -23,6 +24,7 @@ mod partition;
 mod peers;
 mod queries;
 mod replication;
+mod traffic;
 mod upkeep;
 
 pub use config::Config;

@@ -24,7 +24,7 @@ use crate::listeners::Address;
 use crate::node::Node;
 use crate::peers::{Handoffs, Identity, RaftDialer};
 use crate::upkeep::Upkeep;
-use crate::{Config, Error, clock, connection, groups, http, queries, replication};
+use crate::{Config, Error, clock, connection, groups, http, lag, queries, replication};
 
 const WAITING_LINKS: usize = 64;
 
@@ -69,7 +69,9 @@ impl Broker {
         let (http_address, readiness) =
             (address_of(&http_socket), Arc::new(Readiness::new(data_dir.node, catalog.clone())));
         let mut tasks = JoinSet::new();
-        tasks.spawn(http::serve(http_socket, readiness.clone()));
+        let (source, web) = (lag::Source::new(data_dir.node), lag::web_settings(&config, http_address));
+        let watch = block_in_place(|| lag::open_watch(&config, &web.url));
+        tasks.spawn(http::serve(http_socket, readiness.clone(), tidelog_web::routes(source.clone(), web)));
 
         let (replication, incoming_links) = mpsc::channel(WAITING_LINKS);
         let (queries, incoming_queries) = mpsc::channel(WAITING_LINKS);
@@ -91,13 +93,15 @@ impl Broker {
 
         let (host, queues) = Host::new(store, halt);
         catalog.start_hosting(host.clone(), epoch, recovered);
-        let node = Arc::new(Node::new(data_dir.node, config, catalog, control));
+        let node = Arc::new(Node::new(data_dir.node, config, catalog, control, watch));
         let upkeep = Upkeep::start(&node, &host, queues.chores)?;
         tasks.spawn(replication::keep_links(node.clone(), host.clone(), incoming_links));
         tasks.spawn(replication::tick(node.clone(), host.clone(), queues.ticks));
         tasks.spawn(replication::pass_on(node.clone(), queues.commands));
         tasks.spawn(queries::serve(node.clone(), incoming_queries));
         tasks.spawn(groups::keep_time(node.clone()));
+        tasks.spawn(lag::keep_watch(node.clone()));
+        source.serve(&node);
         let kafka_addresses = sockets.iter().map(address_of).collect();
         for (socket, listener) in sockets.into_iter().zip(&node.config.listeners) {
             tasks.spawn(connection::accept(node.clone(), socket, listener.name.as_str().into()));
@@ -136,6 +140,7 @@ impl Broker {
         self.readiness.set_serving(false);
         self.node.control.hand_over(self.epoch).await;
         self.tasks.shutdown().await;
+        self.node.watch.save(true).await;
         drop(self.steward);
         self.node.control.quorum.stop().await;
         block_in_place(|| {

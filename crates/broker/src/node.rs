@@ -4,6 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use tidelog_watch::Watch;
 use tidelog_wire::{BrokerId, ProducerId};
 use tokio::net::TcpStream;
 use tokio::sync::{Mutex, Semaphore};
@@ -16,6 +17,7 @@ use crate::control::Control;
 use crate::groups::Groups;
 use crate::peers::{self, Purpose};
 use crate::queries::Lines;
+use crate::traffic::Traffic;
 
 #[derive(Debug)]
 pub struct Node {
@@ -25,6 +27,8 @@ pub struct Node {
     pub control: Control,
     pub groups: Groups,
     pub lines: Lines,
+    pub watch: Watch,
+    pub traffic: Traffic,
     pub sessions: Sessions,
     pub budget: Budget,
     /// Held by work that may inflate a huge batch, so that the memory for that is needed only once.
@@ -34,7 +38,13 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(id: BrokerId, config: Arc<Config>, catalog: SharedCatalog, control: Control) -> Self {
+    pub fn new(
+        id: BrokerId,
+        config: Arc<Config>,
+        catalog: SharedCatalog,
+        control: Control,
+        watch: Watch,
+    ) -> Self {
         let settings = config.layers();
         Self {
             id,
@@ -42,6 +52,8 @@ impl Node {
             control,
             groups: Groups::default(),
             lines: Lines::default(),
+            watch,
+            traffic: Traffic::default(),
             sessions: Sessions::new(settings.number("max.incremental.fetch.session.cache.slots")),
             budget: Budget::new(settings.optional("queued.max.request.bytes").unwrap_or(usize::MAX)),
             inflating: Semaphore::new(1),

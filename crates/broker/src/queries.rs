@@ -15,6 +15,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use crate::lag;
 use crate::node::Node;
 use crate::peers::{self, IncomingLink, MAX_CALL_BYTES, MAX_IDLE, Purpose};
 
@@ -39,7 +40,13 @@ async fn answer_named(node: &Node, name: &str, question: &[u8]) -> Option<Bytes>
             }
         )*};
     }
-    known! {}
+    known! {
+        lag::MeasureLogs,
+        lag::OwnAlerts,
+        lag::OwnHistory,
+        lag::OwnLag,
+        lag::OwnLoad,
+    }
     None
 }
 

@@ -14,6 +14,8 @@ use crate::error::{check, check_explained, only};
 use crate::partition::text;
 use crate::{Broker, Client, Error, Result, TopicPartition, assignment};
 
+const GROUPS_PER_REQUEST: usize = 200;
+
 #[derive(Clone, Debug)]
 pub struct GroupListing {
     pub name: String,
@@ -29,6 +31,8 @@ pub struct Group {
     pub name: String,
     pub coordinator: Broker,
     pub state: String,
+    /// Whether it has ever had members, and is not only a place for commits.
+    pub was_joined: bool,
     pub assignor: Option<String>,
     pub epoch: Option<i32>,
     pub target_epoch: Option<i32>,
@@ -55,26 +59,56 @@ impl Client {
             // A group that is moving between coordinators may be listed by both.
             let mut groups = BTreeMap::new();
             for broker in self.live_brokers().await? {
-                let reply = self.call(&broker.address, &ListGroupsRequest::default()).await?;
-                check(reply.error_code)?;
-                for group in reply.groups {
-                    if group.protocol_type.is_empty() || group.protocol_type == *PROTOCOL_TYPE {
-                        let name = group.group_id.to_string();
-                        let kind = if group.group_type.eq_ignore_ascii_case("consumer") {
-                            "Consumer"
-                        } else {
-                            "Classic"
-                        };
-                        groups.insert(
-                            name.clone(),
-                            GroupListing { name, state: non_empty(&group.group_state), kind },
-                        );
-                    }
-                }
+                groups.extend(self.groups_of(&broker).await?.into_iter().map(|it| (it.name.clone(), it)));
             }
             Ok(groups.into_values().collect())
         })
         .await
+    }
+
+    async fn groups_of(&self, broker: &Broker) -> Result<Vec<GroupListing>> {
+        let reply = self.call(&broker.address, &ListGroupsRequest::default()).await?;
+        check(reply.error_code)?;
+        let of_consumers =
+            reply.groups.into_iter().filter(|it| ["", PROTOCOL_TYPE].contains(&&*it.protocol_type));
+        let listings = of_consumers.map(|group| GroupListing {
+            name: group.group_id.to_string(),
+            state: non_empty(&group.group_state),
+            kind: if group.group_type.eq_ignore_ascii_case("consumer") { "Consumer" } else { "Classic" },
+        });
+        Ok(listings.collect())
+    }
+
+    /// Describes all of [`Self::groups`], the classic ones many to a request.
+    pub async fn described_groups(&self) -> Result<Vec<Group>> {
+        let (mut groups, others) = self
+            .retry(|| async {
+                let (mut groups, mut others) = (BTreeMap::new(), Vec::new());
+                for broker in self.live_brokers().await? {
+                    for listings in self.groups_of(&broker).await?.chunks(GROUPS_PER_REQUEST) {
+                        let names = listings.iter().map(|listing| text(&listing.name));
+                        let request = DescribeGroupsRequest::default().with_groups(names.collect());
+                        for answer in self.call(&broker.address, &request).await?.groups {
+                            let name = answer.group_id.to_string();
+                            if answer.error_code != 0 || answer.group_state == *"Dead" {
+                                others.push(name);
+                            } else {
+                                groups.insert(name, read_classic(answer, broker.clone()));
+                            }
+                        }
+                    }
+                }
+                Ok((groups, others))
+            })
+            .await?;
+        self.routes().learn_coordinators(groups.values());
+        for name in others {
+            match self.group(&name).await {
+                Err(Error::UnknownGroup(_)) => {}
+                group => drop(groups.insert(name, group?)),
+            }
+        }
+        Ok(groups.into_values().collect())
     }
 
     pub async fn group(&self, name: &str) -> Result<Group> {
@@ -146,6 +180,7 @@ fn read_classic(group: classic::DescribedGroup, coordinator: Broker) -> Group {
         name: group.group_id.to_string(),
         coordinator,
         state: group.group_state.to_string(),
+        was_joined: !group.protocol_type.is_empty(),
         assignor: non_empty(&group.protocol_data),
         epoch: None,
         target_epoch: None,
@@ -173,6 +208,7 @@ fn read_modern(group: modern::DescribedGroup, coordinator: Broker) -> Group {
         name: group.group_id.to_string(),
         coordinator,
         state: group.group_state.to_string(),
+        was_joined: true,
         assignor: non_empty(&group.assignor_name),
         epoch: Some(group.group_epoch),
         target_epoch: Some(group.assignment_epoch),

@@ -14,6 +14,9 @@ const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 const NOT_A_REPLICA: i32 = -1;
 
+/// A record's offset and timestamp.
+type Found = Option<(Offset, i64)>;
+
 /// A log's first offset, and the one that its next record will get.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bounds {
@@ -45,6 +48,16 @@ impl Client {
         partitions: &[TopicPartition],
         time_ms: i64,
     ) -> Result<PerPartition<Option<Offset>>> {
+        let found = self.records_at(partitions, time_ms).await?.into_iter();
+        Ok(found.map(|(partition, record)| (partition, record.map(|(offset, _)| offset))).collect())
+    }
+
+    /// The same, with each record's timestamp.
+    pub async fn records_at(
+        &self,
+        partitions: &[TopicPartition],
+        time_ms: i64,
+    ) -> Result<PerPartition<Found>> {
         self.look_up(partitions, time_ms.max(0)).await
     }
 
@@ -57,22 +70,18 @@ impl Client {
         let found = self.look_up(partitions, edge).await?.into_iter();
         found
             .map(|(partition, offset)| match offset {
-                Some(offset) => Ok((partition, offset)),
+                Some((offset, _)) => Ok((partition, offset)),
                 None => Err(Error::Omitted(format!("the offset of {partition}"))),
             })
             .collect()
     }
 
-    async fn look_up(
-        &self,
-        partitions: &[TopicPartition],
-        timestamp: i64,
-    ) -> Result<PerPartition<Option<Offset>>> {
+    async fn look_up(&self, partitions: &[TopicPartition], timestamp: i64) -> Result<PerPartition<Found>> {
         let work = partitions.iter().map(|partition| (partition.clone(), timestamp)).collect();
         all(self.ask_leaders(work, |leader, share| self.look_up_on(leader, share)).await)
     }
 
-    async fn look_up_on(&self, leader: Address, share: Share<i64>) -> Result<Share<Result<Option<Offset>>>> {
+    async fn look_up_on(&self, leader: Address, share: Share<i64>) -> Result<Share<Result<Found>>> {
         let topics = nest(
             share,
             |index, timestamp| {
@@ -87,8 +96,8 @@ impl Client {
         let mut answers = Vec::new();
         for topic in self.call(&leader, &request).await?.topics {
             for answer in topic.partitions {
-                let offset =
-                    check(answer.error_code).map(|()| (answer.offset >= 0).then_some(Offset(answer.offset)));
+                let offset = check(answer.error_code)
+                    .map(|()| (answer.offset >= 0).then_some((Offset(answer.offset), answer.timestamp)));
                 answers.push((TopicPartition::new(&topic.name, answer.partition_index), offset));
             }
         }

@@ -10,7 +10,7 @@ use crate::client::Backoff;
 use crate::error::check_explained;
 use crate::partition::text;
 use crate::versions::Spoken;
-use crate::{Address, Broker, Client, Error, PerPartition, Result, Topic, TopicPartition};
+use crate::{Address, Broker, Client, Error, Group, PerPartition, Result, Topic, TopicPartition};
 
 /// What is known of who is in charge. Any of it may be stale.
 pub(crate) struct Routes {
@@ -47,6 +47,11 @@ impl Routes {
         self.topics.insert(name.to_owned(), topic);
     }
 
+    /// Forgets those of all other groups, so that a client which runs for months does not collect them.
+    pub fn learn_coordinators<'a>(&mut self, groups: impl Iterator<Item = &'a Group>) {
+        self.coordinators = groups.map(|group| (group.name.clone(), group.coordinator.clone())).collect();
+    }
+
     pub fn forget(&mut self) {
         self.controller = None;
         self.topics.clear();
@@ -68,6 +73,12 @@ impl Routes {
 pub(crate) type Share<T> = Vec<(TopicPartition, T)>;
 
 impl Client {
+    /// The live brokers as they were last named, and whether each takes the controller's requests.
+    pub fn known_brokers(&self) -> Vec<(Broker, bool)> {
+        let routes = self.routes();
+        routes.brokers.iter().map(|broker| (broker.clone(), routes.controller == Some(broker.id))).collect()
+    }
+
     pub(crate) async fn call_any<R: Spoken>(&self, request: &R) -> Result<R::Response> {
         let address = self.routes().informants[0].clone();
         self.call(&address, request).await.inspect_err(|_| self.routes().informants.rotate_left(1))

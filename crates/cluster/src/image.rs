@@ -93,6 +93,9 @@ pub struct Image {
     partition_count: usize,
     broker_settings: BTreeMap<Resource, Values>,
     next_producer_id: ProducerId,
+    /// It follows the rest in a snapshot, so that one without it can be read too.
+    #[serde(skip)]
+    notes: Arc<BTreeMap<String, String>>,
 }
 
 impl Image {
@@ -171,6 +174,11 @@ impl Image {
         }
     }
 
+    /// Text that the cluster keeps for its nodes without knowing what it means, such as alert rules.
+    pub fn notes(&self) -> &Arc<BTreeMap<String, String>> {
+        &self.notes
+    }
+
     pub(crate) fn last_broker_epoch(&self) -> BrokerEpoch {
         self.last_broker_epoch
     }
@@ -231,6 +239,10 @@ impl Image {
                 self.broker_settings.insert(brokers.clone(), values.clone());
             }
             Record::ProducerIdsReserved { below } => self.next_producer_id = *below,
+            Record::Noted(key, Some(text)) => {
+                drop(Arc::make_mut(&mut self.notes).insert(key.clone(), text.clone()))
+            }
+            Record::Noted(key, None) => drop(Arc::make_mut(&mut self.notes).remove(key)),
         }
     }
 
@@ -239,10 +251,14 @@ impl Image {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("every field can be encoded")
+        postcard::to_stdvec(&(self, &self.notes)).expect("every field can be encoded")
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, String> {
-        postcard::from_bytes(bytes).map_err(|error| format!("a metadata snapshot cannot be read: {error}"))
+        let read = postcard::take_from_bytes(bytes).and_then(|(image, rest)| match rest {
+            [] => Ok(image),
+            notes => Ok(Self { notes: postcard::from_bytes(notes)?, ..image }),
+        });
+        read.map_err(|error| format!("a metadata snapshot cannot be read: {error}"))
     }
 }

@@ -40,6 +40,8 @@ pub enum Record {
     ProducerIdsReserved {
         below: ProducerId,
     },
+    /// Sets or removes the text under a key.
+    Noted(String, Option<String>),
 }
 
 /// Something that has settings.

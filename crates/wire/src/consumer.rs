@@ -16,6 +16,24 @@ pub fn subscribed_topics(subscription: &[u8]) -> Result<Vec<&str>, Malformed> {
     Ok(topics)
 }
 
+/// A list of topics with their partitions, one pair for each partition.
+fn partitions<'a>(reader: &mut Reader<'a>) -> Result<Vec<(&'a str, i32)>, Malformed> {
+    let mut partitions = Vec::new();
+    for _ in 0..reader.i32()? {
+        let topic = reader.string()?;
+        for _ in 0..reader.i32()? {
+            partitions.push((topic, reader.i32()?));
+        }
+    }
+    Ok(partitions)
+}
+
+pub fn assigned(assignment: &[u8]) -> Result<Vec<(&str, i32)>, Malformed> {
+    let mut reader = Reader::new(assignment);
+    let _version = reader.i16()?;
+    partitions(&mut reader)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,5 +6,5 @@ mod connecting;
 mod groups;
 mod records;
 mod resets;
-mod shell;
+pub mod shell;
 mod topics;

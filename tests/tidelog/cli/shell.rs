@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
@@ -132,6 +132,11 @@ impl Running {
     #[track_caller]
     pub fn next_line(&self) -> String {
         String::from_utf8(self.stdout.recv_timeout(PATIENCE).expect("a line on stdout")).unwrap()
+    }
+
+    pub fn freeze(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::STOP).unwrap();
+        waitid(WaitId::Pid(Pid::from_child(&self.child)), WaitIdOptions::STOPPED).unwrap();
     }
 
     pub fn interrupt(self) -> Ran {

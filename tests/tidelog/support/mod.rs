@@ -2,12 +2,12 @@
 
 pub mod batches;
 pub mod cluster;
+pub mod http;
 pub mod requests;
 pub mod wire;
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -139,11 +139,11 @@ impl Broker {
 
     /// The status code of a route.
     pub fn get(&self, route: &str) -> u16 {
-        let mut stream = TcpStream::connect(&self.http).unwrap();
-        write!(stream, "GET {route} HTTP/1.1\r\nHost: {}\r\nConnection: close\r\n\r\n", self.http).unwrap();
-        let mut reply = String::new();
-        stream.read_to_string(&mut reply).unwrap();
-        reply.split(' ').nth(1).unwrap().parse().unwrap()
+        self.site().request("GET", route, &[], "").0
+    }
+
+    pub fn site(&self) -> http::Site {
+        http::Site(self.http.clone())
     }
 }
 

@@ -75,6 +75,7 @@ pub async fn accept(node: Arc<Node>, socket: TcpListener, listener: Arc<str>) {
 
 async fn serve(node: Arc<Node>, mut stream: TcpStream, peer: SocketAddr, listener: Arc<str>) {
     let _ = stream.set_nodelay(true);
+    let _open = node.traffic.connection();
     let (reading, writing) = stream.split();
     let mut connection = Connection {
         caller: Caller {
@@ -151,6 +152,8 @@ impl Connection<'_> {
     /// Says whether a whole request had arrived.
     async fn handle_next(&mut self) -> Result<bool, Close> {
         let Some(frame) = self.inbox.take_frame()? else { return Ok(false) };
+        let traffic = &self.caller.node.traffic;
+        traffic.count(&frame);
         let overlaps = [ApiKey::Produce, ApiKey::OffsetCommit]
             .iter()
             .any(|key| frame.starts_with(&(*key as i16).to_be_bytes()));
@@ -166,7 +169,8 @@ impl Connection<'_> {
         let owed_before = self.pending.len();
         match request {
             Ok(request) if request.key == ApiKey::Produce => {
-                let more = std::iter::from_fn(|| self.inbox.take_produce()).map(Request::parse);
+                let more = std::iter::from_fn(|| self.inbox.take_produce());
+                let more = more.inspect(|frame| traffic.count(frame)).map(Request::parse);
                 let run = std::iter::once(Ok(request)).chain(more).collect();
                 api::produce::handle(&self.caller, run, &mut self.pending).await?;
             }

@@ -3,6 +3,7 @@
 mod brokers;
 mod configs;
 mod leadership;
+mod notes;
 mod placement;
 mod reassignment;
 mod topics;
@@ -54,6 +55,12 @@ pub enum Command {
     Reassign(PartitionId, Option<Vec<BrokerId>>),
     /// Returns every partition that can be to its preferred leader.
     RestoreLeaders,
+    /// Does nothing unless the key holds `expected`.
+    Note {
+        key: String,
+        expected: Option<String>,
+        text: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,6 +126,7 @@ impl Controller {
             Command::Elect(id, election) => self.elect(id, election)?,
             Command::Reassign(id, target) => self.reassign(id, target)?,
             Command::RestoreLeaders => self.restore_leaders(),
+            Command::Note { key, expected, text } => self.note(key, expected.as_ref(), text)?,
         }
         Ok(Answer::Done)
     }

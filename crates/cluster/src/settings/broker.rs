@@ -1,6 +1,6 @@
 //! The settings of a broker, apart from those that only mirror a topic's.
 
-use super::Kind::{self, Flag, Int, Long, Text};
+use super::Kind::{self, Flag, Int, ListOf, Long, Text};
 use super::Setting;
 
 const POSITIVE: Kind = Kind::at_least(1);
@@ -27,6 +27,7 @@ pub(super) static OWN: &[Setting] = &[
     optional("broker.id", COUNT, "Another name for node.id."),
     optional("broker.rack", Text, "The rack or zone of this broker. Replicas are spread over racks."),
     fixed("broker.session.timeout.ms", Kind::at_least(500), "2000", "How long a broker may be silent before it is fenced."),
+    fixed("cluster.name", Text, "local", "The name of the cluster in metrics and in Burrow's routes."),
     fixed("connections.max.idle.ms", Long(-1), "600000", "A connection is closed when it has been idle this long."),
     fixed("controller.listener.names", Text, "CONTROLLER", "The listeners that are not for clients."),
     optional("controller.quorum.voters", Text, "Kafka's spelling of peers. One voter alone is ignored."),
@@ -40,7 +41,11 @@ pub(super) static OWN: &[Setting] = &[
     fixed("group.max.session.timeout.ms", COUNT, "1800000", "The longest session timeout that a member may ask for."),
     fixed("group.max.size", POSITIVE, "2147483647", "The most members of one group."),
     fixed("group.min.session.timeout.ms", COUNT, "6000", "The shortest session timeout that a member may ask for."),
+    optional("http.advertised.url", Text, "The URL by which people reach the HTTP routes. Links in alerts start with it."),
+    fixed("http.allow.remote.changes", Flag, "false",
+        "For development: whether anybody who reaches an HTTP address other than loopback may change things."),
     fixed("http.listener", Text, "127.0.0.1:9308", "The address of the HTTP routes."),
+    fixed("lag.window.ms", Int(600, 3_600_000), "60000", "How long a group's trouble must last before it is a fault."),
     fixed("leader.imbalance.check.interval.seconds", Int(1, 86_400), "10", "How often leadership returns to the preferred replicas."),
     live("leader.replication.throttled.rate", Long(0),
         "The bytes a second at which this broker fills the replicas that a reassignment adds."),
@@ -61,6 +66,9 @@ pub(super) static OWN: &[Setting] = &[
     fixed("max.incremental.fetch.session.cache.slots", COUNT, "1000", "The most fetch sessions."),
     fixed("max.partitions", POSITIVE, "500000", "The most partitions in the cluster."),
     fixed("max.request.partition.size.limit", POSITIVE, "2000", "The most partitions in one page of topic descriptions."),
+    fixed("metrics.series", ListOf(&["tidelog", "kafka_exporter", "kafka_lag_exporter", "partitions"]),
+        "tidelog,kafka_exporter,kafka_lag_exporter,partitions",
+        "Whose metric names are served, and whether by partition. Tidelog's own always are."),
     optional("node.id", COUNT, "This broker's id. By default the one in its data directory, or 1."),
     fixed("num.partitions", POSITIVE, "1", "The partitions of a new topic."),
     fixed("offset.metadata.max.bytes", Int(0, i16::MAX as i32), "4096", "The longest note beside a committed offset."),

@@ -11,6 +11,7 @@ use super::{ClassicGroup, GroupState, Member};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GroupDescription {
     pub state: GroupState,
+    pub generation: i32,
     pub protocol_type: String,
     /// Empty unless the group is stable, as is its members' metadata.
     pub protocol: String,
@@ -76,6 +77,7 @@ impl ClassicGroup {
         };
         GroupDescription {
             state: self.state,
+            generation: self.generation,
             protocol_type: self.protocol_type.clone(),
             protocol: protocol.unwrap_or_default().to_owned(),
             members: self.members.iter().map(member).collect(),

@@ -1,5 +1,7 @@
 //! Tidelog's own requests, by name.
 
+mod lag;
+
 use tidelog_wire::extension::{Call, ExtensionRequest, ExtensionResponse};
 use tidelog_wire::{ErrorCode, Refusal};
 
@@ -26,7 +28,12 @@ pub async fn handle(caller: &Caller<'_>, client_id: &str, request: &ExtensionReq
             }
         )*};
     }
-    served! {}
+    served! {
+        tidelog_lag::HistoryOf,
+        tidelog_lag::Selection,
+        tidelog_lag::alerts::AlertAction,
+        tidelog_lag::alerts::ListAlerts,
+    }
     let cause = format!("This broker knows no call named '{}'.", request.name);
     ExtensionResponse::new::<()>(&Err(Refusal::new(ErrorCode::UnsupportedVersion, cause)))
 }

@@ -1,0 +1,98 @@
+//! Observes this node's groups: first their commits, and then their logs, so that no lag comes out negative.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tidelog_cluster::{Image, Topic};
+use tidelog_coordinator::Shard;
+use tidelog_lag::{Commit, Member, Observation, ObservedPartition};
+use tidelog_watch::Survey;
+use tidelog_wire::{ErrorCode, consumer};
+use tokio::task::yield_now;
+
+use super::logs;
+use crate::groups::{self, Turn};
+use crate::node::Node;
+
+/// The topics that exist, by name.
+pub(super) type Topics = HashMap<Arc<str>, Arc<Topic>>;
+
+pub(super) async fn survey(node: &Node) -> Survey {
+    let topics = topics_of(&node.catalog.read().image);
+    let mut survey = Survey::default();
+    for index in 0..groups::shard_count(node) {
+        let copy = |turn: &mut Turn<'_>| copy_groups(turn.shard, &topics);
+        let copied = groups::on_shard(node, index, copy).await.map(|step| step.answer);
+        survey.shares.push(copied.is_ok());
+        match copied {
+            Ok(groups) if groups.is_empty() => {}
+            Ok(groups) => {
+                let assign =
+                    |(group, assignments): (_, Vec<_>)| with_assignments(group, &assignments, &topics);
+                survey.groups.extend(groups.into_iter().map(assign));
+                yield_now().await;
+            }
+            Err(ErrorCode::NotCoordinator) => {}
+            Err(_) => survey.gaps.push(format!("partition {index} of __consumer_offsets cannot be loaded")),
+        }
+    }
+    logs::fill_in(node, &topics, &mut survey.groups).await;
+    survey
+}
+
+fn topics_of(image: &Image) -> Topics {
+    image.topics().map(|topic| (topic.name.clone(), topic.clone())).collect()
+}
+
+/// It runs under the shard's lock, so it only copies: each group with its commits, and its members' assignments.
+fn copy_groups(shard: &Shard, topics: &Topics) -> Vec<(Observation, Vec<Bytes>)> {
+    let of_consumers = shard.list().filter(|(_, kind, _)| ["", consumer::PROTOCOL_TYPE].contains(kind));
+    let groups = of_consumers.filter_map(|(name, kind, state)| {
+        let (description, mut partitions) = (shard.describe(name)?, Vec::new());
+        for (topic, commits) in shard.offsets(name)?.by_topic() {
+            let Some(topic) = topics.get(topic) else { continue };
+            partitions.reserve(commits.len());
+            // Some clients commit a negative offset to say that they have none.
+            let valid = commits.iter().filter(|(_, commit)| commit.offset.0 >= 0 && commit.is_for(topic.id));
+            partitions.extend(valid.map(|(&partition, commit)| ObservedPartition {
+                commit: Some(Commit { offset: commit.offset.0, at_ms: Some(commit.at_ms) }),
+                ..ObservedPartition::new(&topic.name, partition)
+            }));
+        }
+        let members = description.members.into_iter().map(|member| {
+            let (id, host) = (member.id.into(), member.client_host);
+            (
+                Member { id, instance_id: member.instance_id, client_id: member.client_id, host },
+                member.assignment,
+            )
+        });
+        let (members, assignments) = members.unzip();
+        let group = Observation {
+            group: name.into(),
+            state: state.name().to_owned(),
+            generation: description.generation.into(),
+            was_joined: !kind.is_empty(),
+            members,
+            partitions,
+            last_skip: None,
+            hold_bytes: Some(0),
+        };
+        Some((group, assignments))
+    });
+    groups.collect()
+}
+
+/// Assignments are the clients' own bytes. What is garbled in them, or names no partition, is passed over.
+fn with_assignments(mut group: Observation, assignments: &[Bytes], topics: &Topics) -> Observation {
+    let mut assigned_to = Vec::new();
+    for (member, assignment) in (0..).zip(assignments) {
+        let assigned = consumer::assigned(assignment).unwrap_or_default().into_iter();
+        assigned_to.extend(assigned.filter_map(|(topic, partition)| {
+            let topic = topics.get(topic).filter(|topic| topic.partition(partition).is_some())?;
+            Some((&topic.name, partition, member))
+        }));
+    }
+    group.assign(assigned_to);
+    group
+}

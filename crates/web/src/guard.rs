@@ -1,0 +1,97 @@
+//! Keeps other sites, and other machines, from changing anything.
+
+use std::net::IpAddr;
+
+use axum::extract::Request;
+use axum::http::header::{CACHE_CONTROL, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use crate::reply::Problem;
+use crate::{Settings, State};
+
+pub(crate) async fn check(site: State, request: Request, next: Next) -> Response {
+    let objection =
+        (!request.method().is_safe()).then(|| object(&site.settings, request.headers())).flatten();
+    let mut reply = match objection {
+        Some(why) => Problem::new(StatusCode::FORBIDDEN, why).into_response(),
+        None => next.run(request).await,
+    };
+    reply.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    reply.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    reply
+}
+
+/// Why a request may not change anything.
+fn object(settings: &Settings, headers: &HeaderMap) -> Option<&'static str> {
+    let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or("?"));
+    let authority_of = |url: &str| url.parse::<Uri>().ok()?.into_parts().authority;
+    let (host, own) =
+        (text(HOST.as_str()).and_then(|it| it.parse::<Authority>().ok()), authority_of(&settings.url));
+    let is_local = settings.address.ip().is_loopback();
+
+    // Another site can point a name of its own at this address, but not an address.
+    let is_ours = |host: &Authority| match host.host().trim_matches(['[', ']']).parse::<IpAddr>() {
+        _ if own.as_ref().is_some_and(|own| own.host().eq_ignore_ascii_case(host.host())) => true,
+        Ok(address) => address.is_loopback() || !is_local,
+        Err(_) => host.host().eq_ignore_ascii_case("localhost"),
+    };
+    let is_same_origin = |origin| authority_of(origin).is_some_and(|it| [&host, &own].contains(&&Some(it)));
+    if !is_local && !settings.allow_remote_changes {
+        Some(
+            "changes are off, since this address is not loopback and there is no login; see http.allow.remote.changes",
+        )
+    } else if !host.as_ref().is_some_and(is_ours) {
+        Some(
+            "the Host header names another server; if that is this one's name, put it in http.advertised.url",
+        )
+    } else if !text(ORIGIN.as_str()).is_none_or(is_same_origin)
+        || !matches!(text("sec-fetch-site"), None | Some("same-origin" | "none"))
+    {
+        Some("the request comes from another site")
+    } else {
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allows(address: &str, allow_remote_changes: bool, headers: &[(&'static str, &str)]) -> bool {
+        let settings = Settings {
+            address: address.parse().unwrap(),
+            url: "https://console.example".to_owned(),
+            allow_remote_changes,
+            cluster_name: String::new(),
+            families: Default::default(),
+        };
+        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+        object(&settings, &headers.collect()).is_none()
+    }
+
+    #[test]
+    fn a_change_must_name_this_server_and_come_from_no_other_site() {
+        let local = |headers: &[_]| allows("127.0.0.1:9308", false, headers);
+        for host in ["127.0.0.1:9308", "localhost:1", "[::1]:9308", "Console.example"] {
+            assert!(local(&[("host", host)]), "{host}");
+        }
+        for host in ["other.example:9308", "localhost.other.example", "192.0.2.1:9308", ""] {
+            assert!(!local(&[("host", host)]), "{host}");
+        }
+        assert!(!local(&[]));
+        let from = |origin| local(&[("host", "localhost:9308"), ("origin", origin)]);
+        assert!(from("http://localhost:9308") && from("https://console.example"));
+        assert!(!from("http://localhost:3000") && !from("https://other.example") && !from("null"));
+        assert!(!local(&[("host", "localhost:9308"), ("sec-fetch-site", "same-site")]));
+    }
+
+    #[test]
+    fn off_loopback_changes_need_the_setting() {
+        assert!(!allows("0.0.0.0:9308", false, &[("host", "localhost:9308")]));
+        assert!(allows("0.0.0.0:9308", true, &[("host", "192.0.2.1:9308")]));
+        assert!(!allows("0.0.0.0:9308", true, &[("host", "other.example:9308")]));
+    }
+}
