@@ -11,7 +11,6 @@ use tidelog_storage::Recovered;
 use tidelog_wire::{BrokerId, ErrorCode, PartitionId, TopicId};
 use tokio::sync::watch;
 
-use crate::clock;
 use crate::host::Host;
 use crate::partition::Partition;
 use crate::upkeep::Chore;
@@ -195,6 +194,7 @@ impl Catalog {
                 Record::Configured(Resource::Topic(name), _) => {
                     topics.extend(self.image.topic_named(name).map(|topic| topic.id));
                 }
+                Record::Configured(Resource::Group(_), _) => {}
                 Record::Broker(..) | Record::Configured(..) => everything = true,
             }
         }
@@ -264,6 +264,6 @@ impl Hosting {
                 Replica::new(id, self.broker, log, policy.clone()),
             )
         });
-        let _ = partition.change(|replica| replica.assign(clock::steady_ms(), image, policy.clone()));
+        partition.assign(image, policy.clone());
     }
 }

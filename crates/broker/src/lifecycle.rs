@@ -23,7 +23,7 @@ use crate::http::Readiness;
 use crate::listeners::Address;
 use crate::node::Node;
 use crate::peers::{Handoffs, Identity, RaftDialer};
-use crate::upkeep::Upkeep;
+use crate::upkeep::{Upkeep, retention};
 use crate::{Config, Error, clock, connection, groups, http, lag, queries, replication};
 
 const WAITING_LINKS: usize = 64;
@@ -99,6 +99,7 @@ impl Broker {
         tasks.spawn(replication::tick(node.clone(), host.clone(), queues.ticks));
         tasks.spawn(replication::pass_on(node.clone(), queues.commands));
         tasks.spawn(queries::serve(node.clone(), incoming_queries));
+        tasks.spawn(retention::enforce(node.clone(), host.clone()));
         tasks.spawn(groups::keep_time(node.clone()));
         tasks.spawn(lag::keep_watch(node.clone()));
         source.serve(&node);

@@ -3,7 +3,9 @@
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use tidelog_replica::{Effect, Replica};
+use tidelog_cluster::Image;
+use tidelog_coordinator::Deliveries;
+use tidelog_replica::{Effect, Policy, Replica};
 use tidelog_storage::{Appended, Error, Log, SharedLog};
 use tidelog_wire::batch::OwnedBatch;
 use tidelog_wire::{ErrorCode, LeaderEpoch, Offset, PartitionId, Refusal};
@@ -19,6 +21,7 @@ use crate::host::Host;
 pub struct Partition {
     pub id: PartitionId,
     pub topic: Arc<str>,
+    pub deliveries: Mutex<Deliveries>,
     own: Weak<Self>,
     host: Arc<Host>,
     state: Mutex<State>,
@@ -45,15 +48,29 @@ pub type Placed = Result<(Appended, LeaderEpoch, Offset), Refusal>;
 
 impl Partition {
     pub fn new(id: PartitionId, topic: Arc<str>, host: Arc<Host>, replica: Replica) -> Arc<Self> {
+        let mut deliveries = Deliveries::default();
+        deliveries.take_over(clock::steady_ms(), replica.log().end());
         let state = Mutex::new(State { replica: Some(replica), watchers: Vec::new() });
         Arc::new_cyclic(|own| Self {
             id,
             topic,
+            deliveries: Mutex::new(deliveries),
             own: own.clone(),
             host,
             state,
             complaints: Complaints::default(),
         })
+    }
+
+    /// Gives the replica the role that the metadata says.
+    pub fn assign(&self, image: &Image, policy: Arc<Policy>) {
+        let _ = self.change(|replica| {
+            let (now_ms, has_led) = (clock::steady_ms(), replica.leader().is_some());
+            replica.assign(now_ms, image, policy);
+            if !has_led && replica.leader().is_some() {
+                self.deliveries.lock().take_over(now_ms, replica.log().end());
+            }
+        });
     }
 
     /// Changes the replica under its lock, and then carries out its effects.

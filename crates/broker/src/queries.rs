@@ -15,6 +15,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use crate::api::extension::ListSkips;
+use crate::groups::{audit, holds};
 use crate::lag;
 use crate::node::Node;
 use crate::peers::{self, IncomingLink, MAX_CALL_BYTES, MAX_IDLE, Purpose};
@@ -46,6 +48,10 @@ async fn answer_named(node: &Node, name: &str, question: &[u8]) -> Option<Bytes>
         lag::OwnHistory,
         lag::OwnLag,
         lag::OwnLoad,
+        audit::Testify,
+        holds::GetHolds,
+        holds::Foresee,
+        ListSkips,
     }
     None
 }

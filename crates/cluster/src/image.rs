@@ -92,6 +92,7 @@ pub struct Image {
     deleted_topics: VecDeque<TopicId>,
     partition_count: usize,
     broker_settings: BTreeMap<Resource, Values>,
+    group_settings: BTreeMap<String, Values>,
     next_producer_id: ProducerId,
     /// It follows the rest in a snapshot, so that one without it can be read too.
     #[serde(skip)]
@@ -161,8 +162,14 @@ impl Image {
         static NOTHING: Values = Values::new();
         match resource {
             Resource::Topic(name) => self.topic_named(name).map(|topic| &topic.settings),
+            Resource::Group(name) => Some(self.group_settings.get(name).unwrap_or(&NOTHING)),
             brokers => Some(self.broker_settings.get(brokers).unwrap_or(&NOTHING)),
         }
+    }
+
+    /// The groups that have settings of their own, whether or not they exist.
+    pub fn group_settings(&self) -> &BTreeMap<String, Values> {
+        &self.group_settings
     }
 
     /// The settings in force on a broker that was started with `fixed`.
@@ -234,6 +241,10 @@ impl Image {
             }
             Record::Configured(Resource::Topic(name), values) => {
                 self.topic_mut(self.topic_ids[name.as_str()]).settings.clone_from(values);
+            }
+            Record::Configured(Resource::Group(name), values) => {
+                self.group_settings.remove(name);
+                self.group_settings.extend((!values.is_empty()).then(|| (name.clone(), values.clone())));
             }
             Record::Configured(brokers, values) => {
                 self.broker_settings.insert(brokers.clone(), values.clone());

@@ -50,4 +50,5 @@ pub enum Resource {
     Topic(String),
     Broker(BrokerId),
     AllBrokers,
+    Group(String),
 }

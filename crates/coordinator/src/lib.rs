@@ -1,4 +1,4 @@
-//! Consumer groups and their committed offsets, as state machines.
+//! Consumer groups, their committed offsets, replays and the ledger of skips, as state machines.
 //!
 //! A [`Shard`] holds the groups of one `__consumer_offsets` partition. It is given the time and a request,
 //! and answers through [`Effects`]; it knows no disk, socket or clock.
@@ -7,19 +7,35 @@
 //! driver appends a step's records and **withholds what the step answered until they, and all records before
 //! them, are committed**. If it cannot append them, it must throw the shard away and load it again.
 
+mod case;
 mod classic;
+mod dossier;
+mod evidence;
 mod offsets;
 mod records;
 mod shard;
 
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use case::{Bounds, Hold, ReplayRequest, Starting, Trim};
 pub use classic::{
     GroupDescription, GroupState, Identity, JoinRequest, Joined, JoinedMember, MemberDescription, Protocol,
     SyncRequest, Synced,
 };
+pub use evidence::{Client, Connection, Deliveries, Finding, Inquiry, Origin};
 pub use offsets::{CommitRequest, Committed, Offsets};
-pub use records::Record;
-pub use shard::{Shard, shard_of};
-use tidelog_wire::ErrorCode;
+pub use records::{OwnRecord, Record};
+use serde::{Deserialize, Serialize};
+pub use shard::{Audit, Order, Shard, SkipEntry, shard_of};
+use tidelog_wire::extension::skips::Cause;
+use tidelog_wire::{ErrorCode, Offset, TopicId};
+
+/// A topic's name and a partition's number.
+pub type Part = (Arc<str>, i32);
+/// The answers of the partitions' leaders. One that gave none is left out.
+pub type Findings = BTreeMap<Part, Finding>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Now {
@@ -36,6 +52,48 @@ pub struct Limits {
     pub initial_rebalance_delay_ms: u64,
     pub max_members: usize,
     pub offsets_retention_ms: i64,
+    pub history_retention_ms: i64,
+    /// How much of a partition retention spares for a group that is reading it again.
+    pub replay_hold_bytes: u64,
+}
+
+/// What a shard may look up in the cluster's metadata.
+pub trait Surroundings {
+    fn topic(&self, name: &str) -> Option<KnownTopic>;
+    fn policy(&self, group: &str) -> Policy;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KnownTopic {
+    pub id: TopicId,
+    pub partitions: i32,
+}
+
+/// A group's settings.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    pub start: StartPosition,
+    /// A partition that is added to a topic of the group's starts at its first record.
+    pub reads_added: bool,
+    pub hold_bytes: u64,
+}
+
+/// Where a partition with no commit starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StartPosition {
+    Client,
+    FirstAssignment,
+    Earliest,
+}
+
+/// A range that has just gone into a group's ledger.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skipped {
+    pub group: Arc<str>,
+    pub part: Part,
+    pub range: Range<Offset>,
+    pub cause: Cause,
+    pub certain: bool,
 }
 
 /// The driver's name for a request whose answer may come in a later step.
@@ -51,4 +109,5 @@ pub struct Effects {
     pub records: Vec<Record>,
     pub joins: Vec<(Ticket, JoinAnswer)>,
     pub syncs: Vec<(Ticket, Result<Synced, ErrorCode>)>,
+    pub skipped: Vec<Skipped>,
 }

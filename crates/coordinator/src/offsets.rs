@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tidelog_wire::{LeaderEpoch, Offset, TopicId};
 
-use crate::Identity;
+use crate::{Identity, Origin, Part};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Committed {
@@ -31,6 +31,7 @@ impl Committed {
 pub struct CommitRequest<'a> {
     pub group: &'a str,
     pub identity: Identity<'a>,
+    pub origin: Origin<'a>,
     /// Negative from tools, and from consumers that assign partitions by hand.
     pub generation: i32,
     pub offsets: Vec<(Arc<str>, i32, Committed)>,
@@ -48,11 +49,26 @@ impl Offsets {
         self.0.iter()
     }
 
+    pub(crate) fn all(&self) -> impl Iterator<Item = (Part, &Committed)> {
+        self.0
+            .iter()
+            .flat_map(|(topic, commits)| commits.iter().map(|(index, it)| ((topic.clone(), *index), it)))
+    }
+
+    /// The commit, unless it is negative.
+    pub(crate) fn position(&self, (topic, partition): &Part) -> Option<Offset> {
+        self.get(topic, *partition).map(|committed| committed.offset).filter(|offset| offset.0 >= 0)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     pub(crate) fn apply(&mut self, topic: &Arc<str>, partition: i32, value: Option<&Committed>) {
+        if let (Some(known), Some(new)) = (self.0.get_mut(topic).and_then(|it| it.get_mut(&partition)), value)
+        {
+            return known.clone_from(new);
+        }
         let partitions = self.0.entry(topic.clone()).or_default();
         match value {
             Some(committed) => drop(partitions.insert(partition, committed.clone())),

@@ -9,6 +9,7 @@ use tidelog_wire::{LeaderEpoch, Malformed, Offset, Reader, TopicId, put_unsigned
 use uuid::Uuid;
 
 use crate::Committed;
+use crate::dossier::Note;
 
 const OFFSET_KEY: i16 = 1;
 const GROUP_KEY: i16 = 2;
@@ -18,14 +19,19 @@ const OFFSET_VALUE: i16 = 4;
 const GROUP_VALUE: i16 = 3;
 /// One tagged field, number 0, of 16 bytes.
 const TOPIC_ID_TAG: [u8; 3] = [1, 0, 16];
-const TOMBSTONE_BATCH_BYTES: usize = 256 << 10;
+const BATCH_BYTES: usize = 256 << 10;
 
 /// A value of `None` is a tombstone.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Record {
     Offset { group: Arc<str>, topic: Arc<str>, partition: i32, value: Option<Committed> },
     Group { group: Arc<str>, value: Option<StoredGroup> },
+    Note { group: Arc<str>, note: OwnRecord },
 }
+
+/// A record of a type that Kafka does not have.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OwnRecord(pub(crate) Box<Note>);
 
 /// A classic group at the end of a rebalance.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,13 +63,12 @@ pub(crate) struct Profile {
 }
 
 impl Record {
-    /// One step's records, in one batch so that they are stored whole or not at all. Only tombstones, of
-    /// which a step can make any number, may be parted.
+    /// One step's records. Those of one group share a batch, so that they are stored whole or not at all.
     pub fn batches(records: &[Self], now_ms: i64) -> Vec<OwnedBatch> {
         let (mut batches, mut builder) = (Vec::new(), BatchBuilder::default());
-        for record in records {
+        for (place, record) in records.iter().enumerate() {
             let (key, value) = (record.key(), record.value());
-            if value.is_none() && builder.size() >= TOMBSTONE_BATCH_BYTES {
+            if builder.size() >= BATCH_BYTES && records[place - 1].group() != record.group() {
                 batches.push(std::mem::take(&mut builder).finish(Codec::None, Sequenced::NONE));
             }
             builder.push(NewRecord {
@@ -75,6 +80,11 @@ impl Record {
         }
         batches.push(builder.finish(Codec::None, Sequenced::NONE));
         batches
+    }
+
+    fn group(&self) -> &str {
+        let (Self::Offset { group, .. } | Self::Group { group, .. } | Self::Note { group, .. }) = self;
+        group
     }
 
     fn key(&self) -> Vec<u8> {
@@ -90,6 +100,11 @@ impl Record {
                 out.put_i16(GROUP_KEY);
                 put_string(&mut out, Some(group));
             }
+            Self::Note { group, note } => {
+                out.put_i16(note.0.key_type());
+                put_string(&mut out, Some(group));
+                return note.0.finish_key(out);
+            }
         }
         out
     }
@@ -98,6 +113,7 @@ impl Record {
         match self {
             Self::Offset { value, .. } => value.as_ref().map(encode_offset),
             Self::Group { value, .. } => value.as_ref().map(encode_group),
+            Self::Note { note, .. } => note.0.value(),
         }
     }
 
@@ -114,7 +130,10 @@ impl Record {
             GROUP_KEY => {
                 Ok(Self::Group { group: key.string()?.into(), value: value.map(decode_group).transpose()? })
             }
-            _ => Err(Malformed("a record has a key of an unknown type")),
+            other => Ok(Self::Note {
+                group: key.string()?.into(),
+                note: OwnRecord(Box::new(Note::decode(other, key.rest(), value.map(|it| it.rest()))?)),
+            }),
         }
     }
 }

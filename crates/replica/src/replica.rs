@@ -204,11 +204,8 @@ impl Replica {
     }
 
     /// Only a leader decides what is old. Its followers take on its start.
-    pub fn enforce_retention(&mut self, now_ms: i64) {
-        let retention = self.policy.retention.filter(|_| self.leader().is_some());
-        if retention.is_some_and(|retention| self.log.enforce_retention(retention, now_ms)) {
-            self.effects.push(Effect::Changed);
-        }
+    pub fn retention_start(&self, now_ms: i64, holds: &[(Offset, u64)]) -> Option<Offset> {
+        self.log.retention_start(self.policy.retention.filter(|_| self.leader().is_some())?, now_ms, holds)
     }
 
     pub fn compacted_everywhere(&self) -> Offset {

@@ -1,5 +1,7 @@
 //! Framing: a 32-bit size, a header, a body.
 
+use std::borrow::Cow;
+
 use bytes::{Buf, BufMut, Bytes};
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
@@ -62,10 +64,12 @@ impl Request {
         Ok(Self { key: api.key, reply_to: ReplyTo { correlation_id, version }, client_id, body: frame })
     }
 
-    pub fn client_id(&self) -> String {
-        let mut id = String::from_utf8_lossy(&self.client_id).into_owned();
+    pub fn client_id(&self) -> Cow<'_, str> {
+        let mut id = String::from_utf8_lossy(&self.client_id);
         // Replacement characters can outgrow the protocol's longest string.
-        id.truncate(id.floor_char_boundary(i16::MAX as usize));
+        if let Cow::Owned(id) = &mut id {
+            id.truncate(id.floor_char_boundary(i16::MAX as usize));
+        }
         id
     }
 

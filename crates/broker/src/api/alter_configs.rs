@@ -66,7 +66,7 @@ async fn alter(
                 return Err(Refusal::new(ErrorCode::InvalidRequest, "Name the topic to be changed."));
             }
             Resource::Topic(name) => check_topic_name(name)?,
-            Resource::Broker(_) | Resource::AllBrokers => {}
+            Resource::Broker(_) | Resource::AllBrokers | Resource::Group(_) => {}
         }
         Ok(Command::Configure { resource, edits, from_scratch, validate_only })
     };

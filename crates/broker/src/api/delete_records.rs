@@ -1,26 +1,37 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use kafka_protocol::messages::delete_records_request::DeleteRecordsPartition;
 use kafka_protocol::messages::delete_records_response::{
     DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
 };
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
+use tidelog_coordinator::Trim;
 use tidelog_replica::Replica;
 use tidelog_wire::{ErrorCode, LeaderEpoch, Offset};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::fields::code;
 use crate::clock;
+use crate::groups::holds;
 use crate::node::Node;
 use crate::partition::Partition;
 
 const UP_TO_THE_END: i64 = -1;
+const PATIENCE_WITH_COORDINATORS: Duration = Duration::from_secs(2);
 
 pub async fn handle(node: &Node, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
     let deadline = clock::deadline_after(request.timeout_ms);
-    let named =
-        request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|it| trim(node, &topic.name, it)));
-    let trimmed: Vec<_> = named.collect();
+    let named = request
+        .topics
+        .iter()
+        .flat_map(|topic| topic.partitions.iter().map(|it| admit(node, &topic.name, it)));
+    let admitted: Vec<_> = named.collect();
+    let trims = admitted.iter().flatten().map(|(partition, start)| {
+        ((partition.topic.clone(), partition.id.partition), Trim { start: *start, is_retention: false })
+    });
+    let _ = timeout(PATIENCE_WITH_COORDINATORS, holds::announce(node, trims.collect())).await;
+    let trimmed: Vec<_> = admitted.into_iter().map(|admitted| trim(admitted?)).collect();
     let saved =
         Partition::checkpoint(&Vec::from_iter(trimmed.iter().flatten().map(|(partition, _)| partition)));
 
@@ -42,8 +53,8 @@ pub async fn handle(node: &Node, request: DeleteRecordsRequest) -> DeleteRecords
     reply
 }
 
-/// Gives the log's new start.
-fn trim(
+/// Gives where the log is to start.
+fn admit(
     node: &Node,
     topic: &str,
     wanted: &DeleteRecordsPartition,
@@ -52,7 +63,7 @@ fn trim(
     if topic == tidelog_cluster::OFFSETS_TOPIC {
         return Err(ErrorCode::InvalidTopicException);
     }
-    let trim = |replica: &mut Replica| {
+    let check = |replica: &Replica| {
         let end = replica.readable_end().or(Err(ErrorCode::NotLeaderOrFollower))?;
         if replica.policy().retention.is_none() && replica.policy().compaction.is_some() {
             return Err(ErrorCode::PolicyViolation);
@@ -61,10 +72,20 @@ fn trim(
         if !(Offset(0)..=end).contains(&start) {
             return Err(ErrorCode::OffsetOutOfRange);
         }
+        Ok(start)
+    };
+    let start = partition.look(check)?;
+    Ok((partition, start))
+}
+
+/// Gives the log's new start.
+fn trim((partition, start): (Arc<Partition>, Offset)) -> Result<(Arc<Partition>, Offset), ErrorCode> {
+    let trim = |replica: &mut Replica| {
+        replica.readable_end().ok().filter(|end| start <= *end).ok_or(ErrorCode::NotLeaderOrFollower)?;
         replica.trim(start);
         Ok(replica.log().start())
     };
-    let start = partition.change(trim)??;
+    let start = partition.change(trim).flatten()?;
     Ok((partition, start))
 }
 

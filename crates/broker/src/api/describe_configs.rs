@@ -14,6 +14,7 @@ use crate::node::Node;
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
+pub(super) const GROUP: i8 = 32;
 
 pub(super) fn resource(kind: i8, name: &str) -> Result<Resource, Refusal> {
     let invalid = |message: &str| Refusal::new(ErrorCode::InvalidRequest, message);
@@ -24,7 +25,11 @@ pub(super) fn resource(kind: i8, name: &str) -> Result<Resource, Refusal> {
             .parse()
             .map(|id| Resource::Broker(BrokerId(id)))
             .or(Err(invalid("A broker's name is its id."))),
-        _ => Err(invalid("Only topics and brokers have settings.")),
+        GROUP if name.is_empty() || name.len() > i16::MAX as usize => {
+            Err(invalid("A group's name has 1 to 32767 bytes."))
+        }
+        GROUP => Ok(Resource::Group(name.to_owned())),
+        _ => Err(invalid("Only topics, groups and brokers have settings.")),
     }
 }
 
@@ -92,6 +97,10 @@ fn describe(
                 (catalog.layers().with_topic(&topic.settings), topic.partitions[0].target().len());
             let all = settings::TOPIC.iter().filter(is_wanted);
             Ok(all.map(|setting| entry(layers, setting, topic_value(layers, setting, replicas))).collect())
+        }
+        Resource::Group(name) => {
+            let (layers, all) = (catalog.group_layers(&name), settings::GROUP.iter().filter(is_wanted));
+            Ok(all.map(|setting| entry(layers, setting, layers.resolve(setting))).collect())
         }
         Resource::Broker(id) if id == node.id => {
             let layers = catalog.layers();

@@ -23,7 +23,7 @@ pub async fn handle(
         member_id: request.member_id.to_string(),
         instance_id: request.group_instance_id.as_deref().map(str::to_owned),
         client_id,
-        client_host: format!("/{}", caller.host.to_canonical()),
+        client_host: caller.host.clone(),
         session_timeout_ms: request.session_timeout_ms,
         rebalance_timeout_ms: if version == 0 {
             request.session_timeout_ms

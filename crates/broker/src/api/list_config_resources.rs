@@ -2,16 +2,16 @@ use kafka_protocol::messages::list_config_resources_response::ConfigResource;
 use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 use tidelog_wire::ErrorCode;
 
-use super::describe_configs::{BROKER, TOPIC};
+use super::describe_configs::{BROKER, GROUP, TOPIC};
 use super::fields::text;
 use crate::node::Node;
 
-/// Loggers, client metrics and groups. None of these has settings here.
-const OTHER_TYPES: [i8; 3] = [8, 16, 32];
+/// Loggers and client metrics. Neither has settings here.
+const OTHER_TYPES: [i8; 2] = [8, 16];
 
 pub fn handle(node: &Node, request: ListConfigResourcesRequest, version: i16) -> ListConfigResourcesResponse {
     let (mut reply, types) = (ListConfigResourcesResponse::default(), request.resource_types);
-    if types.iter().any(|kind| ![TOPIC, BROKER].contains(kind) && !OTHER_TYPES.contains(kind)) {
+    if types.iter().any(|kind| ![TOPIC, BROKER, GROUP].contains(kind) && !OTHER_TYPES.contains(kind)) {
         return reply.with_error_code(ErrorCode::UnsupportedVersion.code());
     }
     // Version 0 lists client metrics only.
@@ -23,6 +23,9 @@ pub fn handle(node: &Node, request: ListConfigResourcesRequest, version: i16) ->
     if is_wanted(BROKER) {
         let active = image.brokers().keys().filter(|id| image.is_active(**id));
         reply.config_resources.extend(active.map(|id| listed(BROKER, id.to_string())));
+    }
+    if is_wanted(GROUP) {
+        reply.config_resources.extend(image.group_settings().keys().map(|name| listed(GROUP, name.clone())));
     }
     if is_wanted(TOPIC) {
         reply.config_resources.extend(image.topics().map(|topic| listed(TOPIC, topic.name.to_string())));

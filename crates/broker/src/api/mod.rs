@@ -40,10 +40,10 @@ mod raft_voters;
 mod sync_group;
 mod unregister_broker;
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use kafka_protocol::messages::ApiKey;
+use tidelog_coordinator::{Connection, Origin};
 use tidelog_wire::frame::Request;
 use tokio::sync::Notify;
 
@@ -56,15 +56,24 @@ use crate::node::Node;
 pub struct Caller<'a> {
     pub node: &'a Node,
     pub listener: &'a str,
-    pub host: IpAddr,
+    /// As a member's description gives it.
+    pub host: String,
+    pub connection: Connection,
     /// Woken by the partitions that this connection waits on.
     pub watcher: Arc<Notify>,
+}
+
+impl Caller<'_> {
+    pub fn origin<'a>(&'a self, client_id: &'a str) -> Origin<'a> {
+        Origin { client_id, host: &self.host, connection: &self.connection }
+    }
 }
 
 /// Answers a request whose wait does not overlap with others'. It may be cancelled at any await.
 pub async fn answer(caller: &Caller<'_>, request: Request, out: &mut Outbox) -> Result<(), Close> {
     let (node, to) = (caller.node, request.reply_to);
-    let version = to.version;
+    let (version, client_id) = (to.version, request.client_id());
+    let origin = caller.origin(&client_id);
     macro_rules! reply {
         ($reply:expr) => {{
             let reply = $reply;
@@ -72,13 +81,15 @@ pub async fn answer(caller: &Caller<'_>, request: Request, out: &mut Outbox) -> 
         }};
     }
     match request.key {
-        ApiKey::Fetch => fetch::handle(caller, request.decode()?, to, out).await,
+        ApiKey::Fetch => fetch::handle(caller, origin.client(), request.decode()?, to, out).await,
         ApiKey::ListOffsets => reply!(list_offsets::handle(node, request.decode()?, version).await),
         ApiKey::Metadata => reply!(metadata::handle(caller, request.decode()?, version).await),
-        ApiKey::OffsetFetch => reply!(offset_fetch::handle(node, request.decode()?, version).await),
+        ApiKey::OffsetFetch => {
+            reply!(offset_fetch::handle(node, &client_id, request.decode()?, version).await)
+        }
         ApiKey::FindCoordinator => reply!(find_coordinator::handle(caller, request.decode()?, version).await),
         ApiKey::JoinGroup => {
-            reply!(join_group::handle(caller, request.client_id(), request.decode()?, version).await)
+            reply!(join_group::handle(caller, client_id.to_string(), request.decode()?, version).await)
         }
         ApiKey::Heartbeat => reply!(heartbeat::handle(node, request.decode()?).await),
         ApiKey::LeaveGroup => reply!(leave_group::handle(node, request.decode()?, version).await),
@@ -96,14 +107,14 @@ pub async fn answer(caller: &Caller<'_>, request: Request, out: &mut Outbox) -> 
         ApiKey::AlterConfigs => reply!(alter_configs::handle(node, request.decode()?).await),
         ApiKey::DescribeLogDirs => reply!(describe_log_dirs::handle(node, request.decode()?)),
         ApiKey::CreatePartitions => reply!(create_partitions::handle(node, request.decode()?).await),
-        ApiKey::DeleteGroups => reply!(delete_groups::handle(node, request.decode()?).await),
+        ApiKey::DeleteGroups => reply!(delete_groups::handle(node, origin, request.decode()?).await),
         ApiKey::IncrementalAlterConfigs => {
             reply!(alter_configs::handle_incremental(node, request.decode()?).await)
         }
         ApiKey::ListPartitionReassignments => {
             reply!(list_partition_reassignments::handle(node, request.decode()?))
         }
-        ApiKey::OffsetDelete => reply!(offset_delete::handle(node, request.decode()?).await),
+        ApiKey::OffsetDelete => reply!(offset_delete::handle(node, origin, request.decode()?).await),
         ApiKey::DescribeCluster => reply!(describe_cluster::handle(caller, &request.decode()?, version)),
         ApiKey::DescribeProducers => reply!(describe_producers::handle(node, request.decode()?)),
         ApiKey::ListConfigResources => {

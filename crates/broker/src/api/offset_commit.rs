@@ -14,7 +14,7 @@ use crate::connection::Close;
 use crate::{clock, groups};
 
 pub async fn handle(caller: &Caller<'_>, request: &Request) -> Result<Pending, Close> {
-    let (node, to) = (caller.node, request.reply_to);
+    let (node, to, client_id) = (caller.node, request.reply_to, request.client_id());
     let request: OffsetCommitRequest = request.decode()?;
     let at_ms = clock::wall_ms();
     let expires_ms =
@@ -55,12 +55,13 @@ pub async fn handle(caller: &Caller<'_>, request: &Request) -> Result<Pending, C
         let commit = CommitRequest {
             group,
             identity: identity(&request.member_id, &request.group_instance_id),
+            origin: caller.origin(&client_id),
             generation,
             offsets,
         };
         let step = groups::on_group(node, group, |turn| {
             turn.check_writable()?;
-            turn.shard.commit(turn.now, commit, turn.effects)
+            turn.shard.commit(turn.now, commit, &node.catalog, turn.effects)
         });
         match step.await.and_then(|step| step.answer.map(|()| step.written)) {
             Ok(written) => waits.push(((0, 0), written)),

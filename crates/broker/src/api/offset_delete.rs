@@ -4,13 +4,14 @@ use kafka_protocol::messages::offset_delete_response::{
     OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
 };
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
+use tidelog_coordinator::Origin;
 use tidelog_wire::ErrorCode;
 
 use super::fields::named_group;
 use crate::groups;
 use crate::node::Node;
 
-pub async fn handle(node: &Node, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
+pub async fn handle(node: &Node, origin: Origin<'_>, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
     let exists = |(topic, index): &(&str, i32)| {
         node.catalog.read().topic_named(topic).is_ok_and(|topic| topic.partition(*index).is_some())
     };
@@ -23,7 +24,7 @@ pub async fn handle(node: &Node, request: OffsetDeleteRequest) -> OffsetDeleteRe
         let group = named_group(&request.group_id)?;
         let step = groups::ask(node, group, |turn| {
             turn.check_writable()?;
-            turn.shard.delete_offsets(turn.now, group, &known, turn.effects)
+            turn.shard.delete_offsets(turn.now, (group, origin.actor("")), &known, turn.effects)
         });
         step.await?
     };

@@ -1,21 +1,34 @@
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
 
 use kafka_protocol::messages::offset_fetch_response::{
     OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
     OffsetFetchResponseTopic, OffsetFetchResponseTopics,
 };
 use kafka_protocol::messages::{GroupId, OffsetFetchRequest, OffsetFetchResponse, TopicName};
-use tidelog_coordinator::{Committed, Offsets};
+use tidelog_coordinator::{Bounds, Committed, Offsets, Part, Starting};
+use tidelog_wire::{ErrorCode, Offset};
+use tokio::time::sleep;
 
 use super::fields::{code, drop_repeats, text};
 use crate::catalog::Catalog;
-use crate::groups;
+use crate::groups::{self, audit};
 use crate::node::Node;
 
+const ATTEMPTS: usize = 10;
+const WAIT_FOR_LEADER: Duration = Duration::from_millis(200);
+
+type Pins = BTreeMap<Part, Offset>;
 /// `None` asks for every commit.
 type Wanted = Option<Vec<(TopicName, Vec<i32>)>>;
 
-pub async fn handle(node: &Node, mut request: OffsetFetchRequest, version: i16) -> OffsetFetchResponse {
+pub async fn handle(
+    node: &Node,
+    client_id: &str,
+    mut request: OffsetFetchRequest,
+    version: i16,
+) -> OffsetFetchResponse {
     if version >= 8 {
         drop_repeats(&mut request.groups, |group| group.group_id.clone());
         let mut reply = OffsetFetchResponse::default();
@@ -23,18 +36,18 @@ pub async fn handle(node: &Node, mut request: OffsetFetchRequest, version: i16) 
             let wanted = group
                 .topics
                 .map(|topics| topics.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
-            reply.groups.push(fetch(node, group.group_id, &wanted).await);
+            reply.groups.push(fetch(node, client_id, group.group_id, &wanted).await);
         }
         return reply;
     }
     let wanted =
         request.topics.map(|topics| topics.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
-    let mut group = fetch(node, request.group_id, &wanted).await;
+    let mut group = fetch(node, client_id, request.group_id, &wanted).await;
     // Version 1 has no place for an error but in the partitions.
     let (own_code, partitions_code) =
         if version >= 2 { (group.error_code, 0) } else { (0, group.error_code) };
     if partitions_code != 0 {
-        group.topics = list(&node.catalog.read(), None, &wanted);
+        group.topics = list(&node.catalog.read(), None, &Pins::new(), &wanted);
     }
     let older_partition = |newer: OffsetFetchResponsePartitions| {
         OffsetFetchResponsePartition::default()
@@ -53,17 +66,61 @@ pub async fn handle(node: &Node, mut request: OffsetFetchRequest, version: i16) 
         .with_topics(group.topics.into_iter().map(older_topic).collect())
 }
 
-async fn fetch(node: &Node, group: GroupId, wanted: &Wanted) -> OffsetFetchResponseGroup {
-    let topics =
-        groups::ask(node, &group, |turn| list(&node.catalog.read(), turn.shard.offsets(&group), wanted))
-            .await;
+/// A member that has no commit needs to be told of a pin, or to have the log's end noted for it.
+async fn look_up(
+    node: &Node,
+    client_id: &str,
+    group: &str,
+    wanted: &Wanted,
+) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
+    let mut bounds = None;
+    for attempt in 0..ATTEMPTS {
+        let step = groups::ask(node, group, |turn| {
+            let parts = wanted.iter().flatten().flat_map(|(name, indexes)| {
+                let topic: Arc<str> = name.as_str().into();
+                indexes.iter().map(move |index| (topic.clone(), *index))
+            });
+            match turn.shard.start(
+                turn.now,
+                (group, client_id),
+                parts,
+                (bounds.as_ref(), &node.catalog),
+                turn.effects,
+            ) {
+                Starting::Pinned(pins) => {
+                    Ok(list(&node.catalog.read(), turn.shard.offsets(group), &pins, wanted))
+                }
+                Starting::NeedsBounds(parts) => Err(parts),
+            }
+        });
+        match step.await? {
+            Ok(topics) => return Ok(topics),
+            Err(parts) => {
+                if attempt > 0 {
+                    sleep(WAIT_FOR_LEADER).await;
+                }
+                let found = audit::bounds(node, parts).await;
+                bounds.get_or_insert_with(Bounds::new).extend(found);
+            }
+        }
+    }
+    Err(ErrorCode::CoordinatorLoadInProgress)
+}
+
+async fn fetch(node: &Node, client_id: &str, group: GroupId, wanted: &Wanted) -> OffsetFetchResponseGroup {
+    let topics = look_up(node, client_id, &group, wanted).await;
     OffsetFetchResponseGroup::default()
         .with_group_id(group)
         .with_error_code(code(&topics))
         .with_topics(topics.unwrap_or_default())
 }
 
-fn list(catalog: &Catalog, offsets: Option<&Offsets>, wanted: &Wanted) -> Vec<OffsetFetchResponseTopics> {
+fn list(
+    catalog: &Catalog,
+    offsets: Option<&Offsets>,
+    pins: &Pins,
+    wanted: &Wanted,
+) -> Vec<OffsetFetchResponseTopics> {
     // A deleted topic's commits linger for a moment.
     let is_live = |topic: &str, committed: &Committed| {
         catalog.topic_named(topic).is_ok_and(|it| committed.is_for(it.id))
@@ -82,7 +139,14 @@ fn list(catalog: &Catalog, offsets: Option<&Offsets>, wanted: &Wanted) -> Vec<Of
     let named = wanted.iter().map(|(name, indexes)| {
         let commit_of = |index| offsets?.get(name, index).filter(|committed| is_live(name, committed));
         let first_mentions = indexes.iter().filter(|index| seen.insert((name, **index)));
-        topic(name.clone(), first_mentions.map(|index| partition(*index, commit_of(*index))).collect())
+        let answer = |index: &i32| match pins
+            .first_key_value()
+            .and_then(|_| pins.get(&(name.as_str().into(), *index)))
+        {
+            Some(pin) => partition(*index, None).with_committed_offset(pin.0),
+            None => partition(*index, commit_of(*index)),
+        };
+        topic(name.clone(), first_mentions.map(answer).collect())
     });
     named.collect()
 }

@@ -81,7 +81,8 @@ async fn serve(node: Arc<Node>, mut stream: TcpStream, peer: SocketAddr, listene
         caller: Caller {
             node: &node,
             listener: &listener,
-            host: peer.ip(),
+            host: format!("/{}", peer.ip().to_canonical()),
+            connection: Default::default(),
             watcher: Arc::new(Notify::new()),
         },
         reading,
@@ -191,7 +192,7 @@ impl Connection<'_> {
         tokio::select! {
             biased;
             answered = &mut answering => return answered,
-            () = self.inbox.hang_up(&mut self.reading) => {}
+            () = self.inbox.hang_up(&mut self.reading) => self.caller.connection.close(),
         }
         timeout(GRACE_AFTER_HANG_UP, answering).await.unwrap_or(Err(Close::Gone))
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tidelog_cluster::OFFSETS_TOPIC;
 use tidelog_coordinator::{
-    Effects, JoinAnswer, JoinRequest, Limits, Now, Shard, SyncRequest, Synced, Ticket,
+    Effects, JoinAnswer, JoinRequest, Limits, Now, Shard, Skipped, SyncRequest, Synced, Ticket,
 };
 use tidelog_wire::ErrorCode;
 use tokio::sync::oneshot;
@@ -34,6 +34,7 @@ struct Desk {
     next_expiry_ms: Option<u64>,
     /// When the slot's timer will next look.
     timer_ms: Option<u64>,
+    audit_timer_ms: Option<u64>,
 }
 
 /// One step's access to a shard.
@@ -57,9 +58,12 @@ impl Hosted {
             initial_rebalance_delay_ms: settings.number("group.initial.rebalance.delay.ms"),
             max_members: settings.number("group.max.size"),
             offsets_retention_ms: settings.number::<i64>("offsets.retention.minutes") * 60_000,
+            history_retention_ms: settings.number("group.history.retention.ms"),
+            replay_hold_bytes: settings.number("group.replay.hold.bytes"),
         });
         let written = Written { partition, epoch, end };
         offsets_log::load(&written, &mut shard)?;
+        shard.finish_loading(clock::now());
         Ok(Self { shard, written, desk: Desk::default() })
     }
 
@@ -74,6 +78,7 @@ impl Hosted {
         let now = clock::now();
         let answer = step(&mut Turn { shard, now, effects: &mut effects, written, desk });
         offsets_log::append(written, &effects.records, now.wall_ms)?;
+        effects.skipped.iter().for_each(report);
         deliver(&mut desk.joins, effects.joins, written);
         deliver(&mut desk.syncs, effects.syncs, written);
         Ok(Provisional { answer, written: written.clone() })
@@ -81,13 +86,29 @@ impl Hosted {
 
     /// Says so once.
     pub fn is_due_sooner(&mut self) -> bool {
-        let due_ms = self.shard.next_deadline_ms().unwrap_or(u64::MAX);
-        let sooner = self.desk.timer_ms.is_none_or(|timer_ms| due_ms < timer_ms);
-        if sooner {
-            self.desk.timer_ms = Some(due_ms);
-        }
-        sooner
+        bring_forward(&mut self.desk.timer_ms, self.shard.next_deadline_ms())
     }
+
+    pub fn is_audit_due_sooner(&mut self) -> bool {
+        bring_forward(&mut self.desk.audit_timer_ms, self.shard.next_audit_ms())
+    }
+}
+
+fn bring_forward(timer_ms: &mut Option<u64>, due_ms: Option<u64>) -> bool {
+    let due_ms = due_ms.unwrap_or(u64::MAX);
+    let sooner = timer_ms.is_none_or(|timer_ms| due_ms < timer_ms);
+    if sooner {
+        *timer_ms = Some(due_ms);
+    }
+    sooner
+}
+
+fn report(Skipped { group, part: (topic, partition), range, cause, certain }: &Skipped) {
+    let (verb, first, last) = (if *certain { "skips" } else { "may skip" }, range.start, range.end + -1);
+    tracing::warn!(
+        "group {group:?} {verb} offsets {first} to {last} of {topic}-{partition}: {}",
+        cause.name()
+    );
 }
 
 fn deliver<T>(
@@ -130,22 +151,26 @@ impl Turn<'_> {
         answer
     }
 
+    /// The audits' timer is set to this.
+    pub(super) fn next_audit_ms(&mut self) -> Option<u64> {
+        self.desk.audit_timer_ms = Some(self.shard.next_audit_ms().unwrap_or(u64::MAX));
+        self.shard.next_audit_ms()
+    }
+
     /// Does what time and the metadata have made due, and gives when to come again.
     pub(super) fn keep_house(&mut self, node: &Node) -> u64 {
         let Self { shard, now, effects, desk, .. } = self;
         shard.tick(*now, effects);
 
-        let catalog = node.catalog.read();
-        if desk.deletions_seen.replace(catalog.deletions) != Some(catalog.deletions) {
-            shard.forget_topics(*now, effects, |topic, committed| {
-                !catalog.topic_named(topic).is_ok_and(|topic| committed.is_for(topic.id))
-            });
+        let deletions = node.catalog.read().deletions;
+        if desk.deletions_seen.replace(deletions) != Some(deletions) {
+            shard.forget_topics(*now, &node.catalog, effects);
         }
         let interval_ms = node.config.duration("offsets.retention.check.interval.ms").as_millis() as u64;
         let next_expiry_ms = desk.next_expiry_ms.get_or_insert(now.steady_ms + interval_ms);
         if now.steady_ms >= *next_expiry_ms {
             *next_expiry_ms = now.steady_ms + interval_ms;
-            shard.expire(*now, effects);
+            shard.expire(*now, &node.catalog, effects);
         }
         *desk.timer_ms.insert(shard.next_deadline_ms().unwrap_or(u64::MAX).min(*next_expiry_ms))
     }

@@ -1,14 +1,19 @@
 //! Drives the coordinator: one shard for each partition of `__consumer_offsets` that this node leads.
 
+pub mod audit;
+pub mod holds;
 mod hosted;
 mod offsets_log;
+mod surroundings;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use futures_util::future::join_all;
 use tidelog_cluster::OFFSETS_TOPIC;
 use tidelog_coordinator::shard_of;
-use tidelog_wire::ErrorCode;
+use tidelog_wire::{ErrorCode, Refusal};
 use tokio::sync::{Mutex, Notify};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
@@ -19,6 +24,7 @@ pub use hosted::Turn;
 use crate::clock;
 use crate::node::Node;
 use crate::partition::Written;
+use crate::queries::{self, Query};
 
 /// A shard that failed must be loaded again, which is too much work to do for every retry.
 const REST_AFTER_FAILURE_MS: u64 = 1000;
@@ -32,6 +38,7 @@ struct Slot {
     hosted: Mutex<Option<Hosted>>,
     /// Tells the slot's timer that a deadline has come closer.
     sooner: Notify,
+    audit_sooner: Notify,
     resting_until_ms: AtomicU64,
 }
 
@@ -80,7 +87,7 @@ pub async fn on_shard<T>(
     index: usize,
     step: impl FnOnce(&mut Turn<'_>) -> T,
 ) -> Result<Provisional<T>, ErrorCode> {
-    let slot = &slots(node)[index];
+    let slot = slots(node).get(index).ok_or(ErrorCode::NotCoordinator)?;
     let mut place = slot.hosted.lock().await;
     if place.is_none() && clock::steady_ms() < slot.resting_until_ms.load(Ordering::Relaxed) {
         return Err(ErrorCode::CoordinatorNotAvailable);
@@ -100,6 +107,9 @@ pub async fn on_shard<T>(
     if hosted.is_due_sooner() {
         slot.sooner.notify_one();
     }
+    if hosted.is_audit_due_sooner() {
+        slot.audit_sooner.notify_one();
+    }
     *place = Some(hosted);
     Ok(provisional)
 }
@@ -109,10 +119,40 @@ pub async fn on_group<T>(
     group: &str,
     step: impl FnOnce(&mut Turn<'_>) -> T,
 ) -> Result<Provisional<T>, ErrorCode> {
-    match shard_count(node) {
-        0 => Err(ErrorCode::NotCoordinator),
-        count => on_shard(node, shard_of(group, count), step).await,
+    on_shard(node, shard_for(node, group)?, step).await
+}
+
+pub fn shard_for(node: &Node, group: &str) -> Result<usize, ErrorCode> {
+    Some(shard_count(node))
+        .filter(|count| *count > 0)
+        .map(|count| shard_of(group, count))
+        .ok_or(ErrorCode::NotCoordinator)
+}
+
+/// Asks each node that has shards about those that it has. Shards that nobody has give an error.
+pub async fn ask_coordinators<Q: Query>(
+    node: &Node,
+    query: impl Fn(Vec<usize>) -> Q,
+) -> Vec<Result<Q::Answer, Refusal>> {
+    ask_shards(node, 0..shard_count(node), query).await
+}
+
+pub async fn ask_shards<Q: Query>(
+    node: &Node,
+    shards: impl IntoIterator<Item = usize>,
+    query: impl Fn(Vec<usize>) -> Q,
+) -> Vec<Result<Q::Answer, Refusal>> {
+    let mut shares = BTreeMap::<_, Vec<_>>::new();
+    if let Ok(topic) = node.catalog.read().topic_named(OFFSETS_TOPIC) {
+        shards
+            .into_iter()
+            .for_each(|index| shares.entry(topic.partitions[index].leader).or_default().push(index));
     }
+    let questions: Vec<_> = shares.into_iter().map(|(leader, shards)| (leader, query(shards))).collect();
+    join_all(questions.into_iter().map(|(leader, question)| async move {
+        queries::ask(node, leader.ok_or(ErrorCode::CoordinatorNotAvailable)?, question).await
+    }))
+    .await
 }
 
 /// Runs a step and waits until its answer holds.
@@ -123,8 +163,11 @@ pub async fn ask<T>(node: &Node, group: &str, step: impl FnOnce(&mut Turn<'_>) -
 /// Loads and drops shards as leadership changes, and runs their timers.
 pub async fn keep_time(node: Arc<Node>) {
     node.catalog.until(|catalog| catalog.topic_named(OFFSETS_TOPIC).is_ok()).await;
-    let timers: JoinSet<_> =
-        (0..shard_count(&node)).map(|index| keep_shard_time(node.clone(), index)).collect();
+    let mut timers = JoinSet::new();
+    for index in 0..shard_count(&node) {
+        timers.spawn(keep_shard_time(node.clone(), index));
+        timers.spawn(audit::keep_auditing(node.clone(), index));
+    }
     timers.join_all().await;
 }
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use tidelog_replica::Replica;
 use tidelog_storage::{Cut, Result};
-use tidelog_wire::PartitionId;
+use tidelog_wire::{Offset, PartitionId};
 
 use crate::host::Host;
 use crate::node::Node;
@@ -18,20 +18,18 @@ pub enum Chore {
     /// Deletes a closed log of the named topic.
     Retire(Arc<str>, PartitionId),
     Cut(Arc<Partition>, Box<Cut>),
+    /// Retention has been through every partition, and these are to start further on.
+    Trim(Vec<(Arc<Partition>, Offset)>),
     Stop,
 }
 
 pub(super) fn run(node: &Node, host: &Host, chores: &mpsc::Receiver<Chore>) {
     let checkpoint_interval = node.config.duration("log.checkpoint.interval.ms");
-    let retention_interval = node.config.duration("log.retention.check.interval.ms");
-    // A broker that is restarted often must still get to retention.
-    let mut next_retention = Instant::now() + retention_interval.min(checkpoint_interval);
     let mut next_checkpoint = Instant::now() + checkpoint_interval;
     let mut retiring = Vec::new();
     loop {
-        let first = chores
-            .recv_timeout(next_checkpoint.min(next_retention).saturating_duration_since(Instant::now()));
-        let now = Instant::now();
+        let first = chores.recv_timeout(next_checkpoint.saturating_duration_since(Instant::now()));
+        let (now, mut outcome) = (Instant::now(), Ok(()));
         for chore in first.into_iter().chain(chores.try_iter()) {
             match chore {
                 Chore::Checkpoint => next_checkpoint = now,
@@ -41,14 +39,11 @@ pub(super) fn run(node: &Node, host: &Host, chores: &mpsc::Receiver<Chore>) {
                         return host.halt.pull(error);
                     }
                 }
+                Chore::Trim(starts) => outcome = outcome.and(trim(node, host, starts)),
                 Chore::Stop => return,
             }
         }
-        let mut outcome = retire(node, host, &mut retiring);
-        if now >= next_retention {
-            next_retention = now + retention_interval;
-            outcome = outcome.and(enforce_retention(node, host));
-        }
+        outcome = outcome.and(retire(node, host, &mut retiring));
         if now >= next_checkpoint {
             outcome = outcome.and(checkpoint(node, host));
             next_checkpoint = Instant::now() + checkpoint_interval;
@@ -106,18 +101,18 @@ fn retire(node: &Node, host: &Host, retiring: &mut Vec<(Arc<str>, PartitionId)>)
     Ok(())
 }
 
-fn enforce_retention(node: &Node, host: &Host) -> Result<()> {
-    let now_ms = clock::wall_ms();
-    let forgotten_ms = now_ms - node.config.layers().number::<i64>("producer.id.expiration.ms");
-    let mut trimmed = hosted(node);
-    trimmed.retain(|partition| {
-        let start_moved = partition.change(|replica| {
-            let before = replica.log().start();
-            replica.enforce_retention(now_ms);
-            replica.log_mut().forget_producers_unseen_since(forgotten_ms);
-            replica.log().start() > before
-        });
-        start_moved == Ok(true)
+fn trim(node: &Node, host: &Host, starts: Vec<(Arc<Partition>, Offset)>) -> Result<()> {
+    let forgotten_ms = clock::wall_ms() - node.config.layers().number::<i64>("producer.id.expiration.ms");
+    for partition in hosted(node) {
+        let _ = partition.change(|replica| replica.log_mut().forget_producers_unseen_since(forgotten_ms));
+        partition.deliveries.lock().forget_old(clock::steady_ms());
+    }
+    let trimmed = starts.into_iter().filter_map(|(partition, start)| {
+        let trim = |replica: &mut Replica| {
+            let may = replica.leader().is_some() && start <= replica.log().committed();
+            may.then(|| replica.trim(start))
+        };
+        partition.change(trim).ok().flatten().map(|()| partition)
     });
-    host.store.checkpoint(&trimmed)
+    host.store.checkpoint(&Vec::from_iter(trimmed))
 }

@@ -2,6 +2,7 @@
 
 mod cleaner;
 mod keeper;
+pub mod retention;
 mod syncer;
 
 use std::sync::{Arc, mpsc};

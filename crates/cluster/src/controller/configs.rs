@@ -1,4 +1,4 @@
-//! Changing the settings of topics and brokers.
+//! Changing the settings of topics, groups and brokers.
 
 use serde::{Deserialize, Serialize};
 use tidelog_wire::ErrorCode;
@@ -6,6 +6,9 @@ use tidelog_wire::ErrorCode;
 use super::{Controller, Decision, refuse};
 use crate::settings::{self, Layers, Values};
 use crate::{Record, Resource};
+
+/// Every node keeps them all in memory.
+const MAX_GROUPS_WITH_SETTINGS: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ConfigEdit {
@@ -39,6 +42,15 @@ impl Controller {
         }
         match &resource {
             Resource::Topic(_) => settings::check_topic(&values, self.layers())?,
+            Resource::Group(_)
+                if before.is_empty() && self.image.group_settings().len() >= MAX_GROUPS_WITH_SETTINGS =>
+            {
+                refuse(
+                    ErrorCode::PolicyViolation,
+                    format!("At most {MAX_GROUPS_WITH_SETTINGS} groups can have settings."),
+                )?
+            }
+            Resource::Group(_) => settings::check_group(&values)?,
             Resource::Broker(id) if !self.image.brokers().contains_key(id) => {
                 refuse(ErrorCode::InvalidRequest, format!("There is no broker {id}."))?
             }
@@ -57,6 +69,7 @@ impl Controller {
         // The in-sync minimum, durability and unclean elections follow from settings.
         let affected: Vec<_> = match &resource {
             Resource::Topic(name) => self.image.topic_named(name).into_iter().collect(),
+            Resource::Group(_) => Vec::new(),
             _ => self.image.topics().collect(),
         };
         let ids: Vec<_> =

@@ -1,4 +1,4 @@
-//! The settings of a broker, apart from those that only mirror a topic's.
+//! The settings of a broker, apart from those that only mirror a topic's or a group's.
 
 use super::Kind::{self, Flag, Int, ListOf, Long, Text};
 use super::Setting;
@@ -37,10 +37,13 @@ pub(super) static OWN: &[Setting] = &[
     fixed("fetch.max.bytes", Kind::at_least(1024), "57671680", "The most record bytes in one reply to a fetch."),
     live("follower.replication.throttled.rate", Long(0),
         "The bytes a second at which each leader sends this broker the replicas that a reassignment adds."),
+    fixed("group.history.retention.ms", Long(1), "2592000000", "How long a group's history and skips are kept."),
     fixed("group.initial.rebalance.delay.ms", COUNT, "0", "How long an empty group waits for more members. 3000 with peers."),
     fixed("group.max.session.timeout.ms", COUNT, "1800000", "The longest session timeout that a member may ask for."),
     fixed("group.max.size", POSITIVE, "2147483647", "The most members of one group."),
     fixed("group.min.session.timeout.ms", COUNT, "6000", "The shortest session timeout that a member may ask for."),
+    fixed("group.replay.hold.bytes", Long(0), "1073741824",
+        "Per partition, how much retention keeps beyond the topic's limits for a group that is reading it again."),
     optional("http.advertised.url", Text, "The URL by which people reach the HTTP routes. Links in alerts start with it."),
     fixed("http.allow.remote.changes", Flag, "false",
         "For development: whether anybody who reaches an HTTP address other than loopback may change things."),

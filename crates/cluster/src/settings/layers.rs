@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::{BROKER, Setting, Values, find, of_topic};
+use super::{BROKER, Setting, Values, find, of_group, of_topic};
 use crate::Durability;
 
 const MIN_ISR: &str = "min.insync.replicas";
@@ -11,6 +11,7 @@ const MIN_ISR: &str = "min.insync.replicas";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     Topic = 1,
+    Group = 8,
     Broker = 2,
     AllBrokers = 3,
     Fixed = 4,
@@ -30,6 +31,7 @@ pub struct Origin<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Layers<'a> {
     pub topic: Option<&'a Values>,
+    pub group: Option<&'a Values>,
     pub broker: Option<&'a Values>,
     pub all_brokers: Option<&'a Values>,
     /// What the broker was started with.
@@ -38,7 +40,7 @@ pub struct Layers<'a> {
 
 impl<'a> Layers<'a> {
     pub fn of(fixed: &'a Values) -> Self {
-        Self { topic: None, broker: None, all_brokers: None, fixed }
+        Self { topic: None, group: None, broker: None, all_brokers: None, fixed }
     }
 
     pub fn with_topic(self, topic: &'a Values) -> Self {
@@ -47,8 +49,8 @@ impl<'a> Layers<'a> {
 
     /// Every place that gives the setting a value, strongest first.
     pub fn origins(self, setting: &'static Setting) -> impl Iterator<Item = Origin<'a>> {
-        let is_topics = of_topic(setting.name).is_some();
-        let own_name = (!is_topics).then_some((setting.name, 1));
+        let is_brokers = of_topic(setting.name).or_else(|| of_group(setting.name)).is_none();
+        let own_name = is_brokers.then_some((setting.name, 1));
         let broker_names = move || setting.synonyms.iter().copied().chain(own_name);
         let look = |values: Option<&'a Values>, source, (name, scale)| {
             Some(Origin { name, value: values?.get(name)?, source, scale })
@@ -64,7 +66,11 @@ impl<'a> Layers<'a> {
         let defaults = broker_names().filter_map(|(name, scale)| {
             Some(Origin { name, value: BROKER.get(name)?.default?, source: Source::Default, scale })
         });
-        look(self.topic, Source::Topic, (setting.name, 1)).into_iter().chain(of_brokers).chain(defaults)
+        let own = look(self.topic, Source::Topic, (setting.name, 1));
+        own.or_else(|| look(self.group, Source::Group, (setting.name, 1)))
+            .into_iter()
+            .chain(of_brokers)
+            .chain(defaults)
     }
 
     /// The value in force, and where it comes from.

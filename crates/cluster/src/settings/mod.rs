@@ -1,7 +1,8 @@
-//! The settings of topics and brokers: their names, what they accept, and which value is in force.
+//! The settings of topics, groups and brokers: their names, what they accept, and which value is in force.
 
 mod broker;
 mod foreign;
+mod group;
 mod kind;
 mod layers;
 mod topic;
@@ -12,6 +13,7 @@ use std::sync::LazyLock;
 use tidelog_wire::{ErrorCode, Refusal};
 
 pub use foreign::{Foreign, foreign};
+pub use group::GROUP;
 pub use kind::{Kind, items};
 pub use layers::{Layers, Origin, Source};
 pub use topic::TOPIC;
@@ -27,7 +29,7 @@ pub struct Setting {
     pub kind: Kind,
     pub default: Option<&'static str>,
     pub doc: &'static str,
-    /// For a topic's setting: the broker's settings that give its default, strongest first, each with how
+    /// For a topic's or group's setting: the broker's settings that give its default, strongest first, each with how
     /// many of the topic's units make one of its own.
     pub synonyms: &'static [(&'static str, i64)],
     /// It can be changed while the broker runs.
@@ -48,22 +50,26 @@ impl Setting {
 
 /// Every setting of a broker, by name.
 pub static BROKER: LazyLock<BTreeMap<&str, Setting>> = LazyLock::new(|| {
-    let topic_defaults = TOPIC.iter().filter_map(|setting| {
+    let defaults = TOPIC.iter().chain(GROUP).filter_map(|setting| {
         let &(name, _) = setting.synonyms.first()?;
         // Where a coarser key exists, that one holds the default.
         let default = setting.default.filter(|_| setting.synonyms.len() == 1);
         Some(Setting { name, default, synonyms: &[], ..*setting })
     });
-    topic_defaults.chain(broker::OWN.iter().copied()).map(|setting| (setting.name, setting)).collect()
+    defaults.chain(broker::OWN.iter().copied()).map(|setting| (setting.name, setting)).collect()
 });
 
 fn of_topic(name: &str) -> Option<&'static Setting> {
     TOPIC.iter().find(|setting| setting.name == name)
 }
 
-/// A topic's setting, or else a broker's.
+fn of_group(name: &str) -> Option<&'static Setting> {
+    GROUP.iter().find(|setting| setting.name == name)
+}
+
+/// A topic's setting, or else a group's or a broker's.
 pub(crate) fn find(name: &str) -> Option<&'static Setting> {
-    of_topic(name).or_else(|| BROKER.get(name))
+    of_topic(name).or_else(|| of_group(name)).or_else(|| BROKER.get(name))
 }
 
 fn invalid(message: String) -> Refusal {
@@ -97,6 +103,13 @@ pub(crate) fn check_topic(values: &Values, layers: Layers<'_>) -> Result<(), Ref
     check_together(layers.with_topic(values))
 }
 
+pub(crate) fn check_group(values: &Values) -> Result<(), Refusal> {
+    for (name, value) in values {
+        of_group(name).ok_or_else(|| unknown(name, "group", GROUP.iter().map(|it| it.name)))?.check(value)?;
+    }
+    Ok(())
+}
+
 /// Checks what no setting can get wrong by itself.
 pub fn check_together(layers: Layers<'_>) -> Result<(), Refusal> {
     if layers.number::<i64>("min.compaction.lag.ms") > layers.number("max.compaction.lag.ms") {
@@ -127,7 +140,7 @@ mod tests {
 
     #[test]
     fn every_default_is_valid_and_every_synonym_exists() {
-        for setting in TOPIC.iter().chain(BROKER.values()) {
+        for setting in TOPIC.iter().chain(GROUP).chain(BROKER.values()) {
             setting.default.into_iter().for_each(|default| setting.check(default).unwrap());
             assert!(setting.synonyms.iter().all(|(name, _)| BROKER.contains_key(name)), "{}", setting.name);
         }

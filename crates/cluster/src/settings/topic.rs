@@ -12,7 +12,7 @@ const NO_TIERS: &str = "Has no effect, since Tidelog has no tiered storage.";
 const INDEXES: &str = "Has no effect, since Tidelog sizes its own indexes.";
 const THROTTLES: &str = "Has no effect: a throttle rate covers every replica that a reassignment adds.";
 
-const fn setting(
+pub(super) const fn setting(
     name: &'static str,
     kind: Kind,
     default: &'static str,

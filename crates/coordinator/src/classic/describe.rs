@@ -37,6 +37,14 @@ impl ClassicGroup {
         self.state
     }
 
+    pub fn generation(&self) -> i32 {
+        self.generation
+    }
+
+    pub fn size(&self) -> usize {
+        self.members.len()
+    }
+
     pub fn protocol_type(&self) -> &str {
         &self.protocol_type
     }

@@ -33,6 +33,8 @@ pub(super) struct Member {
     /// It was told of this generation and has not asked for its assignment yet.
     pub owes_sync: bool,
     pub last_heard_ms: u64,
+    /// The revision of the last assignment that it was sent.
+    pub sent_revision: Option<u64>,
 }
 
 impl Member {
@@ -45,6 +47,7 @@ impl Member {
             syncing: None,
             owes_sync: false,
             last_heard_ms: now.steady_ms,
+            sent_revision: None,
         }
     }
 

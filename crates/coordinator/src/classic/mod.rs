@@ -11,6 +11,7 @@ mod join;
 mod members;
 mod rebalance;
 mod sync;
+mod withhold;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,7 +23,9 @@ pub use join::{JoinRequest, Joined, JoinedMember};
 pub use members::{Identity, Protocol};
 use members::{Member, Members};
 pub use sync::{SyncRequest, Synced};
+pub(crate) use withhold::Owner;
 
+use crate::dossier::helm::Helm;
 use crate::records::{StoredGroup, StoredMember};
 use crate::{Effects, Limits, Now, Record};
 
@@ -50,6 +53,7 @@ impl GroupState {
 pub(crate) struct Step<'a> {
     pub now: Now,
     pub limits: &'a Limits,
+    pub helm: &'a Helm,
     pub effects: &'a mut Effects,
 }
 
@@ -71,6 +75,8 @@ pub(crate) struct ClassicGroup {
     phase_deadline_ms: Option<u64>,
     /// While the first members gather: how long newcomers may go on extending the wait.
     gathering_until_ms: Option<u64>,
+    /// The revision of what is withheld under which the assignments were made.
+    assigned_revision: u64,
 }
 
 impl ClassicGroup {
@@ -87,6 +93,7 @@ impl ClassicGroup {
             pending: BTreeMap::new(),
             phase_deadline_ms: None,
             gathering_until_ms: None,
+            assigned_revision: 0,
         }
     }
 
@@ -151,14 +158,16 @@ impl ClassicGroup {
     }
 
     /// Members may commit while a rebalance is being prepared: that is when they hand partitions back.
+    /// While the broker itself causes rebalances it is lenient, since several clients die of a refusal.
     pub fn admit_commit(
         &mut self,
         now: Now,
         identity: Identity<'_>,
         generation: i32,
+        is_lenient: bool,
     ) -> Result<(), ErrorCode> {
-        if generation < 0 && self.state == GroupState::Empty {
-            return Ok(());
+        if is_lenient {
+            return self.members.identify(identity).map(|member| member.heard(now));
         }
         let awaits_assignment = self.state == GroupState::CompletingRebalance;
         let member = self.current_member(identity, generation)?;

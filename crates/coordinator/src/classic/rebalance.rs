@@ -37,7 +37,7 @@ impl ClassicGroup {
     }
 
     /// Starts a rebalance unless one is being prepared, and ends its join phase if nobody is missing.
-    pub(super) fn rebalance(&mut self, step: &mut Step<'_>) {
+    pub fn rebalance(&mut self, step: &mut Step<'_>) {
         if self.state != GroupState::PreparingRebalance {
             let deadline_ms = step.now.steady_ms + self.members.rebalance_timeout_ms();
             self.phase_deadline_ms = Some(deadline_ms);

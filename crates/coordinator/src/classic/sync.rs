@@ -31,9 +31,11 @@ impl ClassicGroup {
             return step.effects.syncs.push((ticket, Err(error)));
         }
         if self.state == GroupState::CompletingRebalance && self.is_leader(request.identity.member_id) {
-            self.store(step, |id, _| {
-                Bytes::copy_from_slice(request.assignments.get(id).copied().unwrap_or_default())
-            });
+            let given = |id: &str| request.assignments.get(id).copied().unwrap_or_default();
+            let edited = self.members.iter().map(|(id, _)| (id.clone(), self.edit(step.helm, given(id))));
+            let edited: BTreeMap<_, _> = edited.collect();
+            self.store(step, |id, _| edited[id].clone());
+            self.assigned_revision = step.helm.revision;
         }
         if self.state != GroupState::Stable {
             return;
@@ -41,6 +43,7 @@ impl ClassicGroup {
         for (_, member) in self.members.iter_mut() {
             if let Some(ticket) = member.syncing.take() {
                 member.heard(step.now);
+                member.sent_revision = Some(self.assigned_revision);
                 let synced = Synced {
                     protocol_type: self.protocol_type.clone(),
                     protocol: self.protocol.clone().unwrap_or_default(),

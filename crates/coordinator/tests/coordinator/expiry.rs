@@ -1,13 +1,11 @@
 //! When commits and groups are forgotten.
 
-use tidelog_coordinator::Shard;
-
 use crate::world::*;
 
 /// The topics that still have a commit after this long.
 fn left_after(world: &mut World, duration_ms: u64) -> Vec<String> {
     world.pass(duration_ms);
-    world.step(Shard::expire);
+    world.expire();
     let offsets = world.shard.offsets(GROUP).into_iter().flat_map(|offsets| offsets.by_topic());
     offsets.map(|(topic, _)| topic.to_string()).collect()
 }

@@ -41,14 +41,17 @@ fn act(world: &mut World, client: &mut Client, random: &mut Rng) {
         }
         33 | 34 => world.pass(random.u64(..3_000)),
         35 => world.pass(random.u64(..RETENTION_MS)),
-        36 => world.step(Shard::expire),
-        37 => _ = world.step(|shard, now, effects| shard.delete_group(now, GROUP, effects)),
+        36 => world.expire(),
+        37 => {
+            _ = world.step(|shard, now, effects| shard.delete_group(now, GROUP, Default::default(), effects))
+        }
         38 => {
-            _ = world
-                .step(|shard, now, effects| shard.delete_offsets(now, GROUP, &[(topic, 0)].into(), effects))
+            _ = world.step(|shard, now, effects| {
+                shard.delete_offsets(now, (GROUP, Default::default()), &[(topic, 0)].into(), effects)
+            })
         }
         _ if random.bool() => world.restart(),
-        _ => world.step(|shard, now, effects| shard.forget_topics(now, effects, |name, _| name == topic)),
+        _ => world.step(|shard, now, effects| shard.forget_topics(now, &Without(topic), effects)),
     }
 }
 
@@ -58,6 +61,7 @@ fn compacted(log: &[Vec<Record>]) -> Vec<Vec<Record>> {
     let latest = log.iter().flatten().rev().filter(|record| match record {
         Record::Offset { topic, value, .. } => seen.insert(Some(topic.clone())) && value.is_some(),
         Record::Group { value, .. } => seen.insert(None) && value.is_some(),
+        Record::Note { .. } => true,
     });
     let mut kept: Vec<_> = latest.map(|record| vec![record.clone()]).collect();
     kept.reverse();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::{BufMut, Bytes};
 use tidelog_coordinator::*;
-use tidelog_wire::{ErrorCode, LeaderEpoch, Offset};
+use tidelog_wire::{ErrorCode, LeaderEpoch, Offset, TopicId};
 use uuid::Uuid;
 
 pub const GROUP: &str = "billing";
@@ -18,7 +18,24 @@ pub const LIMITS: Limits = Limits {
     initial_rebalance_delay_ms: 0,
     max_members: 100,
     offsets_retention_ms: RETENTION_MS as i64,
+    history_retention_ms: 10 * RETENTION_MS as i64,
+    replay_hold_bytes: 1 << 20,
 };
+
+pub const TOPIC_ID: TopicId = TopicId(Uuid::from_u128(7));
+
+/// Every topic but this one exists, with one partition.
+pub struct Without(pub &'static str);
+
+impl Surroundings for Without {
+    fn topic(&self, name: &str) -> Option<KnownTopic> {
+        (name != self.0).then_some(KnownTopic { id: TOPIC_ID, partitions: 1 })
+    }
+
+    fn policy(&self, _: &str) -> Policy {
+        Policy { start: StartPosition::Client, reads_added: true, hold_bytes: 0 }
+    }
+}
 
 /// What a client knows of itself.
 #[derive(Clone, Debug)]
@@ -104,7 +121,7 @@ impl World {
     pub fn step<T>(&mut self, action: impl FnOnce(&mut Shard, Now, &mut Effects) -> T) -> T {
         let mut effects = Effects::default();
         let result = action(&mut self.shard, self.now, &mut effects);
-        let Effects { records, joins, syncs } = effects;
+        let Effects { records, joins, syncs, .. } = effects;
         for ticket in joins.iter().map(|(ticket, _)| ticket).chain(syncs.iter().map(|(ticket, _)| ticket)) {
             assert!(self.unanswered.remove(ticket), "{ticket:?} was answered twice");
         }
@@ -134,6 +151,7 @@ impl World {
         for batch in log.iter().flat_map(|records| Record::batches(records, self.now.wall_ms)) {
             shard.load(self.now, &batch.to_vec()).unwrap();
         }
+        shard.finish_loading(self.now);
         shard
     }
 
@@ -212,9 +230,14 @@ impl World {
             topic_id: None,
         };
         let (identity, generation) = (member.identity(), member.generation);
-        let request =
-            CommitRequest { group: GROUP, identity, generation, offsets: vec![(topic.into(), 0, committed)] };
-        self.step(|shard, now, effects| shard.commit(now, request, effects))
+        let (offsets, connection) = (vec![(topic.into(), 0, committed)], Connection::default());
+        let origin = Origin { client_id: "client", host: "/host", connection: &connection };
+        let request = CommitRequest { group: GROUP, identity, origin, generation, offsets };
+        self.step(|shard, now, effects| shard.commit(now, request, &Without(""), effects))
+    }
+
+    pub fn expire(&mut self) {
+        self.step(|shard, now, effects| shard.expire(now, &Without(""), effects));
     }
 
     pub fn state(&self) -> Option<GroupState> {

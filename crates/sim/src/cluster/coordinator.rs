@@ -19,6 +19,8 @@ const LIMITS: Limits = Limits {
     initial_rebalance_delay_ms: 20,
     max_members: 100,
     offsets_retention_ms: i64::MAX,
+    history_retention_ms: i64::MAX,
+    replay_hold_bytes: 0,
 };
 
 pub struct Coordinator {
@@ -50,6 +52,7 @@ impl World {
         let apply =
             |batch: tidelog_wire::batch::Batch<'_>| shard.load(now, batch.bytes()).expect("it wrote this");
         records::read(log, log.start(), log.end(), 1 << 20, apply).expect("the log can be read");
+        shard.finish_loading(now);
         Some(shard)
     }
 

@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 use tidelog_coordinator::{
-    CommitRequest, Committed, Identity, JoinRequest, Protocol, Shard, SyncRequest, Ticket,
+    CommitRequest, Committed, Connection, Identity, JoinRequest, KnownTopic, Origin, Policy, Protocol, Shard,
+    StartPosition, Surroundings, SyncRequest, Ticket,
 };
 use tidelog_wire::{ErrorCode, LeaderEpoch, Offset, consumer};
 use uuid::Uuid;
@@ -34,6 +35,19 @@ enum Phase {
     /// With the members that it must give assignments to.
     Syncing(Vec<String>),
     Stable,
+}
+
+/// These members only commit. The simulation of groups covers the rest.
+struct Plain;
+
+impl Surroundings for Plain {
+    fn topic(&self, _: &str) -> Option<KnownTopic> {
+        None
+    }
+
+    fn policy(&self, _: &str) -> Policy {
+        Policy { start: StartPosition::Client, reads_added: true, hold_bytes: 0 }
+    }
 }
 
 impl World {
@@ -142,6 +156,7 @@ impl World {
                 topic_id: None,
             };
             let request = CommitRequest {
+                origin: Origin { client_id: "", host: "", connection: &Connection::default() },
                 group: GROUP,
                 identity,
                 generation,
@@ -149,7 +164,7 @@ impl World {
             };
             let outcome = shard
                 .heartbeat(now, GROUP, identity, generation)
-                .and_then(|()| shard.commit(now, request, effects));
+                .and_then(|()| shard.commit(now, request, &Plain, effects));
             Some((index, Answer::Committed(outcome.map(|()| serial))))
         })
     }

@@ -185,7 +185,9 @@ impl World {
             self.compact(place);
         } else {
             let now_ms = self.wall_ms(node);
-            self.move_start(place, |replica| replica.enforce_retention(now_ms));
+            self.move_start(place, |replica| {
+                replica.retention_start(now_ms, &[]).into_iter().for_each(|start| replica.trim(start))
+            });
         }
     }
 

@@ -91,7 +91,8 @@ impl Node {
             RetentionPolicy { ms: by_time.then_some(ms), bytes: (!by_time).then_some(bytes) },
         );
         let was_all_committed = log.committed() == log.end();
-        let dropped_any = log.enforce_retention(policy, now_ms);
+        let dropped_any =
+            log.retention_start(policy, now_ms, &[]).is_some_and(|start| log.advance_start(start));
         note!(self, "log {index} keeps {policy:?}, and starts at {}", log.start());
 
         assert!(log.start() <= model.committed, "retention dropped what was not committed");

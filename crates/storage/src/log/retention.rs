@@ -11,10 +11,17 @@ pub struct RetentionPolicy {
 }
 
 impl Log {
-    /// Drops the oldest segments that are too old or too many, and wholly committed. Says whether there were any.
+    /// Where the log would start without its oldest segments that are too old or too many, and wholly
+    /// committed. `None` if there are none.
     ///
-    /// As in Kafka, the size limit is a floor: a segment goes only if that much remains without it.
-    pub fn enforce_retention(&mut self, policy: RetentionPolicy, now_ms: i64) -> bool {
+    /// As in Kafka, the size limit is a floor: a segment goes only if that much remains without it. Each hold,
+    /// an offset and a size, spares the newest of these segments while what they have from there on fits.
+    pub fn retention_start(
+        &self,
+        policy: RetentionPolicy,
+        now_ms: i64,
+        holds: &[(Offset, u64)],
+    ) -> Option<Offset> {
         let mut remaining = self.size_bytes();
         let expired = self.segments.iter().map(|segment| &segment.summary).take_while(|segment| {
             remaining -= segment.size;
@@ -22,7 +29,19 @@ impl Log {
             let too_many = policy.bytes.is_some_and(|bytes| remaining >= bytes);
             segment.size > 0 && segment.end <= self.facts.committed && (too_old || too_many)
         });
-        expired.last().map(|last| last.end).is_some_and(|end| self.advance_start(end))
+        let expired: Vec<_> = expired.collect();
+        let spared_by = |&(from, mut room): &(Offset, u64)| {
+            let fitting = expired.iter().rev().take_while(|segment| {
+                let unread =
+                    (segment.end - from.max(segment.id.base)) as f64 / (segment.end - segment.id.base) as f64;
+                let left = room.checked_sub((unread * segment.size as f64).ceil() as u64);
+                room = left.unwrap_or_default();
+                from < segment.end && left.is_some()
+            });
+            fitting.count()
+        };
+        let going = &expired[..expired.len() - holds.iter().map(spared_by).max().unwrap_or(0)];
+        going.last().map(|last| last.end).filter(|start| *start > self.facts.start)
     }
 
     /// Makes the records before `start` unreadable. Says whether there were any.

@@ -1,7 +1,14 @@
 //! Tidelog's own requests, by name.
 
+mod history;
 mod lag;
+mod skips;
+mod steering;
 
+pub use skips::ListSkips;
+use tidelog_wire::extension::history::{GetHistory, GetPositions};
+use tidelog_wire::extension::skips::{DismissSkip, GetSkips};
+use tidelog_wire::extension::steering::{CancelReplay, Evict, GetStatus, Pause, Resume, StartReplay};
 use tidelog_wire::extension::{Call, ExtensionRequest, ExtensionResponse};
 use tidelog_wire::{ErrorCode, Refusal};
 
@@ -33,6 +40,9 @@ pub async fn handle(caller: &Caller<'_>, client_id: &str, request: &ExtensionReq
         tidelog_lag::Selection,
         tidelog_lag::alerts::AlertAction,
         tidelog_lag::alerts::ListAlerts,
+        StartReplay, CancelReplay, Evict, Pause, Resume, GetStatus,
+        GetHistory, GetPositions,
+        GetSkips, DismissSkip,
     }
     let cause = format!("This broker knows no call named '{}'.", request.name);
     ExtensionResponse::new::<()>(&Err(Refusal::new(ErrorCode::UnsupportedVersion, cause)))

@@ -1,5 +1,6 @@
 //! What a fetch finds in its partitions at one moment.
 
+use tidelog_coordinator::Client;
 use tidelog_replica::Replica;
 use tidelog_storage::{Read, ReadLimits, Slice};
 use tidelog_wire::fetch_reply::{Advice, PartitionStatus};
@@ -8,6 +9,7 @@ use tokio::task::block_in_place;
 
 use super::session::{Key, Session, TopicRef, Want};
 use crate::api::Caller;
+use crate::clock;
 
 pub(super) struct Seen {
     pub status: PartitionStatus,
@@ -23,12 +25,12 @@ impl Seen {
 }
 
 /// Also has the caller's watcher notified when any of the partitions changes.
-pub(super) fn at_all(caller: &Caller<'_>, session: &Session, max_bytes: usize) -> Vec<Seen> {
+pub(super) fn at_all(caller: &Caller<'_>, client: Client, session: &Session, max_bytes: usize) -> Vec<Seen> {
     let mut taken = 0;
     let look = |(key, want): (&Key, &Want)| {
         // Only the first partition with records may exceed the limits, by one batch.
         let room = (want.max_bytes.min(max_bytes.saturating_sub(taken)), taken == 0);
-        let seen = at_one(caller, key, want, session.rack.as_deref(), room).unwrap_or_else(|code| {
+        let seen = at_one(caller, client, key, want, session.rack.as_deref(), room).unwrap_or_else(|code| {
             let status =
                 PartitionStatus { advice: leader_of(caller, key, code), ..PartitionStatus::failed(code) };
             Seen { status, slice: None, urgent: true }
@@ -49,6 +51,7 @@ struct Nearby {
 
 fn at_one(
     caller: &Caller<'_>,
+    client: Client,
     key: &Key,
     want: &Want,
     rack: Option<&str>,
@@ -66,10 +69,24 @@ fn at_one(
         (partition, nearby.unwrap_or_default())
     };
     let look = |replica: &Replica| Ok((find(replica, want, &nearby, room)?, true));
-    let (status, read) = partition.look_and_watch(&caller.watcher, look)?;
+    let (status, read) = partition.look_and_watch(&caller.watcher, look).inspect_err(|code| {
+        if *code == ErrorCode::OffsetOutOfRange {
+            partition.deliveries.lock().note_out_of_range(
+                clock::steady_ms(),
+                client,
+                &caller.connection,
+                want.offset,
+            );
+        }
+    })?;
     let slice =
         if matches!(read, Read::Cold(_)) { block_in_place(|| read.resolve()) } else { read.resolve() };
     let slice = slice.map_err(|error| partition.complain(error))?;
+    let served_to = slice.as_ref().map_or(want.offset, |slice| slice.end.max(want.offset));
+    if status.advice.is_none() && want.noted.replace(Some(served_to)) != Some(served_to) {
+        let served = want.offset..served_to;
+        partition.deliveries.lock().note_served(clock::steady_ms(), client, &caller.connection, served);
+    }
     let held_back = slice.as_ref().is_some_and(|slice| slice.end < status.high_watermark);
     Ok(Seen { status, slice, urgent: held_back || status.advice.is_some() })
 }

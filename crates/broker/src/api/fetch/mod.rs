@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_response::NodeEndpoint;
+use tidelog_coordinator::Client;
 use tidelog_storage::Slice;
 use tidelog_wire::fetch_reply::{Advice, FetchReply};
 use tidelog_wire::frame::ReplyTo;
@@ -28,6 +29,7 @@ const READ_COMMITTED: i8 = 1;
 
 pub async fn handle(
     caller: &Caller<'_>,
+    client: Client,
     request: FetchRequest,
     to: ReplyTo,
     out: &mut Outbox,
@@ -46,7 +48,7 @@ pub async fn handle(
     drop(request);
 
     let seen = loop {
-        let seen = look::at_all(caller, &session, max_bytes);
+        let seen = look::at_all(caller, client, &session, max_bytes);
         let enough = seen.iter().map(Seen::size).sum::<usize>() >= min_bytes;
         if !may_wait || enough || seen.is_empty() || seen.iter().any(|seen| seen.urgent) {
             break seen;

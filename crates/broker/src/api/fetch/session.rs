@@ -1,5 +1,6 @@
 //! Fetch sessions, which spare both sides from naming the partitions where nothing has changed.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -41,6 +42,8 @@ pub(super) struct Want {
     pub max_bytes: usize,
     pub leader_epoch: LeaderEpoch,
     pub last_fetched_epoch: LeaderEpoch,
+    /// How far the evidence of deliveries says that it was served.
+    pub noted: Cell<Option<Offset>>,
     /// What the client was last told.
     sent: Option<PartitionStatus>,
     was_served: bool,
@@ -106,6 +109,7 @@ impl Session {
                     max_bytes: partition.partition_max_bytes.try_into().unwrap_or(0),
                     leader_epoch: LeaderEpoch(partition.current_leader_epoch).max(LeaderEpoch::NONE),
                     last_fetched_epoch: LeaderEpoch(partition.last_fetched_epoch),
+                    noted: Cell::new(None),
                     sent: self.wants.get(&key).and_then(|known| known.sent),
                     was_served: false,
                 };

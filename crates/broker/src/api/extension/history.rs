@@ -1,0 +1,30 @@
+use tidelog_wire::Refusal;
+use tidelog_wire::extension::history::{Checkpoint, GetHistory, GetPositions, History};
+
+use super::Serve;
+use crate::api::Caller;
+use crate::groups::{self, audit};
+
+impl Serve for GetHistory {
+    async fn serve(self, caller: &Caller<'_>, _: &str) -> Result<History, Refusal> {
+        let (node, group) = (caller.node, &self.group);
+        audit::catch_up(node, groups::shard_for(node, group)?, Some(group)).await;
+        groups::ask(node, group, |turn| turn.shard.history(turn.now, group)).await?
+    }
+}
+
+impl Serve for GetPositions {
+    async fn serve(self, caller: &Caller<'_>, _: &str) -> Result<Checkpoint, Refusal> {
+        let (node, group) = (caller.node, &self.group);
+        let mut checkpoint =
+            groups::ask(node, group, |turn| turn.shard.positions(turn.now, group, self.as_of_ms)).await??;
+        // An offset in an earlier topic of the same name means nothing now.
+        let catalog = node.catalog.read();
+        checkpoint.positions.retain(|position| {
+            catalog
+                .topic_named(&position.topic)
+                .is_ok_and(|topic| topic.partitions[0].created_ms <= self.as_of_ms)
+        });
+        Ok(checkpoint)
+    }
+}

@@ -1,0 +1,312 @@
+//! Accounts for each offset that a group passes: it was delivered, or it goes into the ledger.
+
+use std::ops::Range;
+
+use tidelog_wire::Offset;
+use tidelog_wire::extension::skips::Cause;
+
+use super::Case;
+use super::audit::Asked;
+use crate::dossier::ledger::Circumstances;
+use crate::dossier::watch::{Doubt, Mark, Overtaken};
+use crate::evidence::{Finding, Run, gaps};
+use crate::{Part, Skipped};
+
+/// A namesake may fetch first, and further on. The member has this long to show where it really began.
+pub(super) const NAMESAKE_GRACE_MS: u64 = 1000;
+/// A first start below the log's end is taken as final after this long.
+const FIRST_START_KNOWN_AFTER_MS: u64 = 30_000;
+/// A deletion that was announced and has not happened by then is off.
+const DELETION_DUE_WITHIN_MS: u64 = 60_000;
+
+/// One partition's evidence, and the verdict as it takes shape.
+struct Hearing<'a> {
+    asked: &'a Asked,
+    finding: &'a Finding,
+    verified: Option<Offset>,
+    mark: Option<Mark>,
+    rewound_ago: Option<(Offset, u64)>,
+    now_ms: i64,
+}
+
+impl Hearing<'_> {
+    fn ago(&self, at_ms: i64) -> u64 {
+        self.now_ms.saturating_sub(at_ms).max(0) as u64
+    }
+
+    /// What a run delivered that still counts.
+    fn counted(&self, run: &Run) -> Range<Offset> {
+        match self.rewound_ago {
+            Some((to, ago_ms)) if run.touched_ago_ms > ago_ms => run.served.start..run.served.end.min(to),
+            _ => run.served.clone(),
+        }
+    }
+
+    fn unserved(&self, range: Range<Offset>) -> Vec<Range<Offset>> {
+        gaps(range, self.finding.runs_named(&self.asked.readers).map(|run| self.counted(run)))
+    }
+
+    fn is_complete(&self, from: Offset) -> bool {
+        let rewound = self.rewound_ago.filter(|(to, _)| *to <= from).map(|(_, ago_ms)| ago_ms);
+        let started =
+            self.mark.as_ref().filter(|mark| mark.start.is_some()).map(|mark| self.ago(mark.made_ms));
+        self.finding.is_complete(from, rewound.or(started))
+    }
+
+    /// The commit, unless it lies past the log's end, where no consumer can go on from.
+    fn commit(&self) -> Option<Offset> {
+        self.asked.commit.filter(|commit| *commit <= self.finding.log.end)
+    }
+}
+
+impl Case<'_> {
+    /// Says whether something is still open.
+    pub(super) fn judge(&mut self, asked: &Asked, finding: &Finding) -> bool {
+        let (part, now) = (&asked.part, self.now);
+        let mark = self.dossier.marks.get(part).cloned();
+        let watch = self.watch(part);
+        let rewound_ago = watch.rewound.map(|(to, at_ms)| (to, now.steady_ms.saturating_sub(at_ms)));
+        let mut hearing =
+            Hearing { asked, finding, verified: watch.verified, mark, rewound_ago, now_ms: now.wall_ms };
+
+        self.hear_start(&mut hearing);
+        self.hear_client_reset(&mut hearing);
+        self.hear_progress(&mut hearing);
+        self.hear_deletion(&mut hearing);
+
+        let Hearing { verified, mut mark, .. } = hearing;
+        let commit = asked.commit.filter(|commit| (finding.log.start..=finding.log.end).contains(commit));
+        if let Some(mark) = &mut mark {
+            mark.from = verified;
+            mark.overtaken.take_if(|overtaken| {
+                let is_off = now.wall_ms.abs_diff(overtaken.at_ms) > DELETION_DUE_WITHIN_MS;
+                commit >= Some(overtaken.to) || finding.log.start < overtaken.to && is_off
+            });
+        }
+        let watch = self.watch(part);
+        watch.verified = verified;
+        if mark.take_if(|mark| commit.is_some() && mark.overtaken.is_none()).is_some() && commit < verified {
+            // The member started again, and further back.
+            (watch.verified, watch.went_back) = (commit, true);
+            self.note_all(self.dossier.ledger.turn(part, commit.unwrap_or_default()));
+        }
+        let watch = self.watch(part);
+        if watch.rewound.is_some_and(|(_, at_ms)| at_ms + 3_600_000 < now.steady_ms) {
+            watch.rewound = None;
+        }
+        let is_open =
+            mark.as_ref().is_some_and(|mark| mark.doubt() != Doubt::None || mark.overtaken.is_some());
+        self.set_mark(part, mark);
+        is_open || asked.commit > Some(finding.log.end)
+    }
+
+    /// Where did the member begin that found no commit?
+    fn hear_start(&mut self, hearing: &mut Hearing<'_>) {
+        let Some(mut mark) = hearing.mark.clone() else { return };
+        let Some(start) = mark.start.as_mut().filter(|start| start.doubt != Doubt::None) else { return };
+        let (finding, started_ago_ms, client) = (hearing.finding, hearing.ago(start.at_ms), [start.client]);
+        let begun: Vec<_> =
+            finding.runs_of(&client).filter(|run| run.began_ago_ms <= started_ago_ms).collect();
+        let starts = || begun.iter().map(|run| run.served.start);
+        match start.doubt {
+            Doubt::None => {}
+            // Of several, the later one cannot raise a false alarm.
+            Doubt::First { end } => {
+                let at_the_end = starts().filter(|start| end.is_some_and(|end| *start >= end)).min();
+                let below = starts()
+                    .max()
+                    .filter(|_| started_ago_ms >= NAMESAKE_GRACE_MS || !hearing.asked.is_running);
+                let has_lost_nothing = mark.overtaken.is_none() || !mark.was_read;
+                if let Some(began) = at_the_end.or(below).filter(|_| has_lost_nothing) {
+                    hearing.verified = Some(began);
+                    mark.was_read = true;
+                }
+                if at_the_end.is_some() || mark.was_read && started_ago_ms > FIRST_START_KNOWN_AFTER_MS {
+                    start.doubt = Doubt::None;
+                }
+            }
+            Doubt::Again { same_member, .. } => {
+                let Some(began) = starts().chain(hearing.commit().filter(|_| !begun.is_empty())).min() else {
+                    return;
+                };
+                let has_waited = begun.iter().any(|run| run.began_ago_ms >= NAMESAKE_GRACE_MS);
+                let passed = hearing.verified.unwrap_or(began)..began;
+                if !passed.is_empty() && !has_waited && hearing.commit().is_none() {
+                    return;
+                }
+                let own = || finding.runs_of(&hearing.asked.readers);
+                let is_complete = hearing.is_complete(passed.start);
+                let made_ago_ms = hearing.ago(mark.made_ms);
+                let had_begun = mark.was_read
+                    || !is_complete
+                    || own().any(|run| (started_ago_ms..=made_ago_ms).contains(&run.began_ago_ms));
+                let was_served = gaps(passed.clone(), own().map(|run| run.served.clone())).is_empty();
+                // A member that keeps its place through a rebalance has not started again.
+                if had_begun && !(was_served && same_member) {
+                    self.enter(hearing, passed.clone(), mark.cause, is_complete && !was_served);
+                }
+                hearing.verified = Some(passed.start.max(began));
+                (start.doubt, mark.was_read) = (Doubt::None, true);
+            }
+        }
+        hearing.mark = Some(mark);
+    }
+
+    /// Where did a consumer go that was told that its position no longer exists?
+    fn hear_client_reset(&mut self, hearing: &mut Hearing<'_>) {
+        let (finding, asked) = (hearing.finding, hearing.asked);
+        let (Some(verified), Some(mark)) = (hearing.verified, &hearing.mark) else { return };
+        let Some(overtaken) = mark.overtaken else { return };
+        let lowest = asked.commit.filter(|commit| *commit < verified).unwrap_or_default();
+        let resets = finding.runs_of(&asked.readers).filter_map(|run| {
+            let from = run.reset_from.filter(|from| (lowest..finding.log.start).contains(from))?;
+            let is_since = run.began_ago_ms <= hearing.ago(overtaken.at_ms.min(mark.made_ms));
+            (is_since && run.served.end >= verified).then(|| from.max(verified)..run.served.start)
+        });
+        let jump = resets.min_by_key(|jump| jump.end).filter(|jump| !jump.is_empty());
+        if let Some(jump) =
+            jump.filter(|jump| hearing.commit().is_none_or(|it| it <= verified || it >= jump.end))
+        {
+            self.pass(hearing, verified..jump.start);
+            self.enter(hearing, jump.clone(), Cause::Retention, true);
+            hearing.verified = Some(jump.end);
+        }
+    }
+
+    /// Was the group served all that its commit has passed?
+    fn hear_progress(&mut self, hearing: &mut Hearing<'_>) {
+        let (Some(verified), Some(commit)) = (hearing.verified, hearing.commit()) else { return };
+        let part = &hearing.asked.part;
+        if std::mem::take(&mut self.watch(part).went_back) {
+            let runs = hearing.finding.runs_of(&hearing.asked.readers);
+            let leading_here = runs.filter(|run| run.served.start < verified && verified <= run.served.end);
+            if let Some(run) = leading_here.min_by_key(|run| run.began_ago_ms) {
+                self.note_all(self.dossier.ledger.recover(part, &(run.served.start..verified)));
+            }
+        }
+        if verified < commit {
+            self.pass(hearing, verified..commit);
+            hearing.verified = Some(commit);
+        }
+    }
+
+    fn pass(&mut self, hearing: &Hearing<'_>, range: Range<Offset>) {
+        let (asked, suspect) = (hearing.asked, hearing.mark.as_ref().filter(|mark| mark.is_suspect()));
+        let cause =
+            suspect.map_or(Cause::Reset, |mark| mark.overtaken.map_or(mark.cause, |_| Cause::Retention));
+        // One program may commit for another, whose fetches go by another name.
+        let has_fetched = hearing.finding.runs_named(&asked.readers).next().is_some();
+        let mut skipped = hearing.unserved(range.clone());
+        for gap in &mut skipped {
+            if suspect.is_none() && !hearing.is_complete(gap.start) {
+                gap.start = hearing.finding.watched_from().clamp(gap.start, gap.end);
+            }
+            if suspect.is_some() || !asked.readers.is_empty() {
+                self.enter(hearing, gap.clone(), cause, hearing.is_complete(gap.start) && has_fetched);
+            }
+        }
+        if self.dossier.ledger.awaits_recovery(&asked.part) {
+            for read in gaps(range, skipped.into_iter()) {
+                self.note_all(self.dossier.ledger.recover(&asked.part, &read));
+            }
+        }
+    }
+
+    /// Has the log's start passed the group?
+    fn hear_deletion(&mut self, hearing: &mut Hearing<'_>) {
+        let (finding, asked, start) = (hearing.finding, hearing.asked, hearing.finding.log.start);
+        let Some(verified) = hearing.verified.filter(|verified| *verified < start) else { return };
+        let mark = hearing.mark.get_or_insert_with(|| Mark::new(self.now.wall_ms, None, Cause::Retention));
+        if mark.overtaken.is_none_or(|overtaken| overtaken.to < start) {
+            // It was not announced, so a client may have reset at any time.
+            let (at_ms, hold_bytes) = mark.overtaken.map_or((0, None), |it| (it.at_ms, it.hold_bytes));
+            mark.overtaken = Some(Overtaken { to: start, at_ms, hold_bytes });
+        }
+        if !mark.was_read && matches!(mark.doubt(), Doubt::First { .. }) && asked.is_running {
+            return;
+        }
+        // A running consumer may hold records that it has yet to commit.
+        let in_hand = finding.runs_named(&asked.readers).filter(|run| asked.is_running && run.is_connected);
+        let lost = gaps(verified..start, in_hand.map(|run| hearing.counted(run)));
+        if let Some(first) = lost.first() {
+            let certain = !asked.is_running || finding.is_complete(first.start, Some(DELETION_DUE_WITHIN_MS));
+            self.enter(hearing, first.start..start, Cause::Retention, certain);
+            hearing.verified = Some(start);
+        }
+    }
+
+    fn enter(&mut self, hearing: &Hearing<'_>, range: Range<Offset>, cause: Cause, certain: bool) {
+        let hold_bytes = hearing.mark.as_ref().and_then(|mark| mark.overtaken?.hold_bytes);
+        self.enter_skip(&hearing.asked.part, range, hearing.finding.log.start, (cause, certain, hold_bytes));
+    }
+
+    /// What lies before `log_start` is entered apart, since no replay can bring it back.
+    fn enter_skip(
+        &mut self,
+        part: &Part,
+        range: Range<Offset>,
+        log_start: Offset,
+        (cause, certain, hold_bytes): (Cause, bool, Option<u64>),
+    ) {
+        let topic_id = self.dossier.topics.get(&part.0).map(|topic| topic.id);
+        let existing = Circumstances { topic_id, cause, certain, deleted: false, hold_bytes };
+        let deleted = Circumstances { cause: Cause::Retention, deleted: true, ..existing };
+        let pieces = [
+            (range.start..range.end.min(log_start), deleted),
+            (range.start.max(log_start)..range.end, existing),
+        ];
+        for (piece, how) in pieces {
+            for range in self.dossier.ledger.news(part, topic_id, piece) {
+                self.note_all(self.dossier.ledger.enter(self.now.wall_ms, part, range.clone(), how));
+                let (group, part) = (self.id().clone(), part.clone());
+                self.effects.skipped.push(Skipped { group, part, range, cause: how.cause, certain });
+            }
+        }
+    }
+
+    /// A replay or a tool has moved the commit. What a move forward passes is skipped.
+    pub(super) fn account_for_move(
+        &mut self,
+        part: &Part,
+        from: Option<Offset>,
+        to: Option<Offset>,
+        log: &Range<Offset>,
+        certain: bool,
+    ) {
+        let Some(to) = to else { return self.forget_partition(part) };
+        let (now, mark) = (self.now, self.dossier.marks.get(part));
+        let hold_bytes = mark.and_then(|mark| mark.overtaken?.hold_bytes);
+        let verified = self.watch(part).verified;
+        let left = from.filter(|from| *from <= log.end).max(verified);
+        self.dossier.watches.outdate(part);
+        if to > log.end {
+            // The client's own reset decides, or the log grows until the commit is in it.
+            let mark = left.map(|_| Mark::new(now.wall_ms, verified.or(left), Cause::Reset));
+            self.set_mark(part, mark);
+            return self.look_later(part);
+        }
+        let to_readable = to.max(log.start);
+        if let Some(left) = left {
+            self.enter_skip(part, left..to_readable, log.start, (Cause::Reset, certain, hold_bytes));
+        }
+        self.note_all(self.dossier.ledger.turn(part, to_readable));
+
+        // Progress from before the move that has not been judged yet stays to be.
+        let unjudged = verified.filter(|verified| Some(*verified) < left && *verified < to_readable);
+        let watch = self.watch(part);
+        (watch.verified, watch.went_back) = (unjudged.or(Some(to_readable)), false);
+        if Some(to) < left {
+            watch.rewound = Some((to, now.steady_ms));
+        }
+        if to < log.start {
+            let overtaken = Some(Overtaken { to: log.start, at_ms: now.wall_ms, hold_bytes: None });
+            self.set_mark(
+                part,
+                Some(Mark { overtaken, ..Mark::new(now.wall_ms, Some(log.start), Cause::Retention) }),
+            );
+        } else if unjudged.is_none() {
+            self.set_mark(part, None);
+        }
+        self.look_soon(part);
+    }
+}

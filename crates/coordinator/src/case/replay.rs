@@ -1,0 +1,194 @@
+//! Moving a group. The offsets, the history and the end of the drain go into one batch, so it happens once
+//! or not at all.
+
+use std::collections::BTreeMap;
+
+use tidelog_wire::extension::history::{Actor, Event, EventKind};
+use tidelog_wire::extension::steering::{Stage, StartReplay, Underway};
+use tidelog_wire::{ErrorCode, LeaderEpoch, Offset, Refusal};
+use uuid::Uuid;
+
+use super::chronicle::move_of;
+use super::{Bounds, Case};
+use crate::dossier::helm::{Aim, Guard, Replay};
+use crate::{Committed, GroupState, Part, Surroundings};
+
+/// Keeps the batch of a replay within what a commit may write.
+const MAX_BYTES: usize = 16 << 20;
+const BYTES_PER_TARGET: usize = 160;
+
+/// A replay whose targets have been checked against the logs.
+#[derive(Debug)]
+pub struct ReplayRequest {
+    replay: Replay,
+    pub(crate) create: bool,
+    force: bool,
+}
+
+impl ReplayRequest {
+    pub fn new(
+        call: &StartReplay,
+        by: Actor,
+        bounds: &Bounds,
+        around: &dyn Surroundings,
+    ) -> Result<Self, Refusal> {
+        let invalid = |cause: &str| Refusal::new(ErrorCode::InvalidRequest, cause);
+        let size = call.targets.iter().map(|it| call.group.len() + 4 * it.topic.len() + BYTES_PER_TARGET);
+        if call.targets.is_empty() || call.token.is_nil() {
+            return Err(invalid("A replay needs a token and at least one partition."));
+        } else if size.sum::<usize>() > MAX_BYTES {
+            return Err(invalid("These are too many partitions for one replay. Move some topics at a time."));
+        }
+        let mut aims = BTreeMap::new();
+        for target in &call.targets {
+            let part: Part = (target.topic.as_str().into(), target.partition);
+            let name = format!("{}-{}", part.0, part.1);
+            let topic = around.topic(&part.0).filter(|topic| (0..topic.partitions).contains(&part.1));
+            let topic = topic.ok_or_else(|| invalid(&format!("There is no partition {name}.")))?;
+            let leaderless = || Refusal::new(ErrorCode::LeaderNotAvailable, format!("{name} has no leader."));
+            let log = bounds.get(&part).ok_or_else(leaderless)?.clone();
+            if let Some(to) = target.to.filter(|to| *to > log.end) {
+                let cause = format!("{name} ends at offset {}, before {to}.", log.end);
+                return Err(Refusal::new(ErrorCode::OffsetOutOfRange, cause));
+            }
+            let to = target.to.map(|to| to.max(log.start));
+            if aims.insert(part, Aim { to, until: target.until, topic, log }).is_some() {
+                return Err(invalid(&format!("{name} is named twice.")));
+            }
+        }
+        let how = call.how[..call.how.floor_char_boundary(1024)].to_owned();
+        let about = Underway { token: call.token, how, by, started_ms: 0 };
+        let replay = Replay { about, steps_over: call.steps_over, aims };
+        Ok(Self { replay, create: call.create, force: call.force })
+    }
+}
+
+pub(super) fn assigns_by_hand(who: &Actor) -> Refusal {
+    let cause = format!(
+        "Client '{}' on {} assigns its partitions by hand, so it takes no notice of the group. Stop it first.",
+        who.client_id,
+        who.host.trim_start_matches('/')
+    );
+    Refusal::new(ErrorCode::NonEmptyGroup, cause)
+}
+
+impl Case<'_> {
+    pub(super) fn outcome_of(&self, token: Uuid) -> Option<&Event> {
+        self.dossier
+            .history
+            .events
+            .values()
+            .map(|entry| &entry.event)
+            .rfind(|event| event.token == Some(token))
+    }
+
+    pub(crate) fn start_replay(&mut self, request: ReplayRequest) -> Result<(), Refusal> {
+        let ReplayRequest { mut replay, force, .. } = request;
+        let (steering, token) = (&self.dossier.helm.steering, replay.about.token);
+        match steering.replay.as_ref().map(|other| &other.about) {
+            _ if self.outcome_of(token).is_some() => return Ok(()),
+            Some(same) if same.token == token => return Ok(()),
+            Some(Underway { how, by, .. }) => {
+                let cause = format!(
+                    "Another replay is under way: {how}, by '{}' on {}.",
+                    by.user,
+                    by.host.trim_start_matches('/')
+                );
+                return Err(Refusal::new(ErrorCode::RebalanceInProgress, cause));
+            }
+            None => self.check_steerable()?,
+        }
+        if let Some(outsider) = self.running_outsider().filter(|_| !force) {
+            return Err(assigns_by_hand(outsider));
+        }
+        replay.about.started_ms = self.now.wall_ms;
+        let (former, stage) = (self.group.membership.clients(), steering.stage);
+        let is_paused = |(topic, partition): &Part| steering.paused.covers(topic, *partition);
+        let is_free = stage != Stage::Draining && replay.aims.keys().all(is_paused);
+        if self.group.membership.state() == GroupState::Empty {
+            self.write(replay, Stage::Settled);
+        } else if is_free {
+            self.change_steering(|steering| steering.former = former);
+            self.write(replay, stage);
+        } else {
+            self.redirect(Stage::Draining, |steering| {
+                (steering.replay, steering.former) = (Some(replay), former)
+            });
+        }
+        Ok(())
+    }
+
+    /// No member has the partitions.
+    pub(super) fn write(&mut self, replay: Replay, next: Stage) {
+        let (membership, steering) = (&self.group.membership, &self.dossier.helm.steering);
+        let was_running = steering.replay.is_some() || membership.state() != GroupState::Empty;
+        let is_forming = membership.state() == GroupState::CompletingRebalance && steering.replay.is_some();
+        let generation = membership.generation().saturating_add(i32::from(!is_forming));
+        let mut steering = steering.clone();
+        let was_withheld = steering.replay.take().is_some();
+        self.before_moving(true);
+        self.close_set_aside();
+
+        let mut moves = Vec::new();
+        for (part, aim) in replay.aims {
+            self.meet_topic(&part.0, aim.topic);
+            let (stored, held) = (self.committed(&part), self.release_guard(&part));
+            let from = held.or(stored);
+            let to = if replay.steps_over { aim.to.max(stored) } else { aim.to };
+            let old = from.or(self.watch(&part).verified);
+            if replay.steps_over && old.is_none() {
+                self.watch(&part).verified = aim.to.map(|to| to + -1);
+            }
+            self.account_for_move(&part, stored, to, &aim.log, true);
+            let committed = |offset: Offset| Committed {
+                offset,
+                leader_epoch: LeaderEpoch::NONE,
+                metadata: String::new(),
+                at_ms: self.now.wall_ms,
+                expires_ms: None,
+                topic_id: Some(aim.topic.id),
+            };
+            self.store(part.clone(), to.map(committed));
+            moves.push(move_of(&part, from, to));
+
+            let reread_to =
+                from.unwrap_or(aim.log.end).max(steering.rereads.remove(&part).unwrap_or_default());
+            steering.rereads.extend(to.filter(|to| *to < reread_to).map(|_| (part.clone(), reread_to)));
+            steering.stops.remove(&part);
+            steering.stops.extend(aim.until.map(|until| (part.clone(), until)));
+            if aim.until.is_some() && aim.until <= to {
+                steering.paused.partitions.insert((part.0.to_string(), part.1));
+            }
+            steering.guards.remove(&part);
+            if was_running {
+                self.begin_probation(&part);
+                steering.guards.insert(part, Guard { old, to, generation });
+            }
+        }
+        let Underway { token, how, by, .. } = replay.about;
+        self.log(Event { token: Some(token), moves, ..self.event(EventKind::Replay, Some(by), &how) });
+        match was_withheld {
+            true => self.redirect(next, |stored| *stored = steering),
+            false => self.change_steering(|stored| *stored = steering),
+        }
+    }
+
+    pub fn cancel_replay(&mut self, by: Actor) -> Result<(), Refusal> {
+        let steering = &self.dossier.helm.steering;
+        if steering.replay.is_none() {
+            let cause = "No replay is waiting to be written. One that has been can be undone.";
+            return Err(Refusal::new(ErrorCode::InvalidRequest, cause));
+        }
+        let next = if steering.paused.is_nothing() { Stage::HandingBack } else { Stage::Draining };
+        self.give_up(Some(by), "", next);
+        Ok(())
+    }
+
+    pub(super) fn give_up(&mut self, by: Option<Actor>, why: &str, next: Stage) {
+        if let Some(Replay { about, .. }) = &self.dossier.helm.steering.replay {
+            let detail = if why.is_empty() { &about.how } else { why };
+            self.log(Event { token: Some(about.token), ..self.event(EventKind::Cancelled, by, detail) });
+        }
+        self.redirect(next, |steering| steering.replay = None);
+    }
+}

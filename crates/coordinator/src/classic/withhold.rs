@@ -1,0 +1,123 @@
+//! What a replay or a pause needs of a classic group: assignments with partitions taken out, and who has them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tidelog_wire::consumer;
+use tidelog_wire::extension::steering;
+
+use super::{ClassicGroup, GroupState, Member};
+use crate::dossier::helm::Helm;
+use crate::evidence::Client;
+use crate::{Now, Part};
+
+/// The assignor of Kafka Streams. Its members take their partitions from data of its own.
+const STREAMS_PROTOCOL: &str = "stream";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Owner {
+    pub member: Arc<str>,
+    pub client: Client,
+}
+
+impl Member {
+    fn client(&self) -> Client {
+        Client::new(&self.profile.client_id, &self.profile.client_host)
+    }
+}
+
+impl ClassicGroup {
+    /// Why partitions cannot be taken from the members.
+    pub fn obstacle(&self) -> Option<String> {
+        let (_, first) = self.members.iter().next()?;
+        if !self.is_consumer_group() {
+            let kind = &self.protocol_type[..self.protocol_type.floor_char_boundary(100)];
+            return Some(format!(
+                "Its members are no consumers: their protocol is '{kind}'. Stop them first."
+            ));
+        }
+        if self.protocol.as_deref().or(first.protocols.first().map(|it| &*it.name)) == Some(STREAMS_PROTOCOL)
+        {
+            return Some(
+                "It is a Kafka Streams application, which assigns in its own way. Stop it first.".into(),
+            );
+        }
+        let is_opaque =
+            |assignment: &Bytes| !assignment.is_empty() && consumer::assigned(assignment).is_err();
+        let (id, _) = self.members.iter().find(|(_, member)| is_opaque(&member.assignment))?;
+        Some(format!("The assignment of member '{id}' cannot be read. Stop the members first."))
+    }
+
+    /// What the leader assigned, less what is withheld.
+    pub(super) fn edit(&self, helm: &Helm, assignment: &[u8]) -> Bytes {
+        let may_edit = self.is_consumer_group() && self.protocol.as_deref() != Some(STREAMS_PROTOCOL);
+        let edit =
+            || consumer::assignment_without(assignment, |topic, index| helm.withholds(topic, index)).ok();
+        let edited = (may_edit && helm.withholds_any()).then(edit).flatten();
+        edited.unwrap_or_else(|| assignment.to_vec()).into()
+    }
+
+    pub fn is_assigned(&self, revision: u64) -> bool {
+        self.assigned_revision == revision
+    }
+
+    /// The assignments are as they should be, but somebody has yet to ask for its own.
+    pub fn is_collecting(&self, revision: u64) -> bool {
+        self.is_assigned(revision) && self.members.iter().any(|(_, member)| member.owes_sync)
+    }
+
+    /// Every member was sent an edited assignment, and has joined since. One that never got the reply
+    /// still claims what it had.
+    pub fn has_let_go(&self, helm: &Helm, heeds_claims: bool) -> bool {
+        self.members.iter().all(|(_, member)| {
+            let subscription = member.metadata(self.protocol.as_deref());
+            let claims = consumer::claimed(&subscription).unwrap_or_default();
+            member.sent_revision == Some(helm.revision)
+                && !(heeds_claims && claims.into_iter().any(|(topic, index)| helm.withholds(topic, index)))
+        })
+    }
+
+    /// Who has each partition, among the members with this client id or all.
+    pub fn owners(&self, client_id: Option<&str>) -> BTreeMap<Part, Owner> {
+        let mut owners = BTreeMap::new();
+        let is_meant = |member: &Member| client_id.is_none_or(|id| id == member.profile.client_id);
+        for (id, member) in self.members.iter().filter(|(_, it)| self.is_consumer_group() && is_meant(it)) {
+            let owner = Owner { member: id.as_str().into(), client: member.client() };
+            let assigned = consumer::assigned(&member.assignment).unwrap_or_default();
+            for same_topic in assigned.chunk_by(|a, b| a.0 == b.0) {
+                let topic: Arc<str> = same_topic[0].0.into();
+                owners.extend(same_topic.iter().map(|(_, index)| ((topic.clone(), *index), owner.clone())));
+            }
+        }
+        owners
+    }
+
+    pub fn clients(&self) -> Vec<Client> {
+        let mut clients: Vec<_> = self.members.iter().map(|(_, member)| member.client()).collect();
+        clients.sort_unstable_by_key(|client| (client.id, client.host));
+        clients.dedup();
+        clients
+    }
+
+    /// `None` if it is no member.
+    pub fn heard_ms(&self, member: &str) -> Option<u64> {
+        self.members.get(member).map(|member| member.last_heard_ms)
+    }
+
+    /// The members without which the rebalance cannot go on.
+    pub fn awaited(&self, now: Now) -> Vec<steering::Member> {
+        let is_awaited = |(_, member): &(&String, &Member)| match self.state {
+            GroupState::PreparingRebalance => member.joining.is_none(),
+            _ => member.owes_sync,
+        };
+        let described = |(id, member): (&String, &Member)| steering::Member {
+            id: id.clone(),
+            instance_id: member.profile.instance_id.clone(),
+            client_id: member.profile.client_id.clone(),
+            host: member.profile.client_host.clone(),
+            dropped_in_ms: self.phase_deadline_ms.map(|at_ms| at_ms.saturating_sub(now.steady_ms)),
+        };
+        self.members.iter().filter(is_awaited).map(described).collect()
+    }
+}

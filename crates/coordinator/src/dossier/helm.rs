@@ -1,0 +1,133 @@
+//! The state of replays and pauses.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use tidelog_wire::Offset;
+use tidelog_wire::extension::history::Move;
+use tidelog_wire::extension::steering::{Paused, Stage, Underway};
+
+use crate::evidence::Client;
+use crate::{Committed, KnownTopic, Part};
+
+/// The part that is stored, so that a new coordinator takes it up where the old one left it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Steering {
+    pub stage: Stage,
+    pub paused: Paused,
+    pub replay: Option<Replay>,
+    /// A partition is paused once its commit is here.
+    pub stops: BTreeMap<Part, Offset>,
+    /// Retention spares a partition until its commit is here.
+    pub rereads: BTreeMap<Part, Offset>,
+    pub guards: BTreeMap<Part, Guard>,
+    /// Who was a member when the last replay began.
+    pub former: Vec<Client>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replay {
+    pub about: Underway,
+    pub steps_over: bool,
+    pub aims: BTreeMap<Part, Aim>,
+}
+
+/// Where a replay takes one partition.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Aim {
+    /// `None` deletes the commit.
+    pub to: Option<Offset>,
+    pub until: Option<Offset>,
+    pub topic: KnownTopic,
+    /// What could be read when the replay was asked for.
+    pub log: Range<Offset>,
+}
+
+/// Keeps late commits from undoing a move.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Guard {
+    pub old: Option<Offset>,
+    pub to: Option<Offset>,
+    /// The first generation that can know of the move.
+    pub generation: i32,
+}
+
+/// How far a [`Guard`] has got. Times are on the steady clock.
+#[derive(Debug)]
+pub enum Probation {
+    /// No member has read the new offset yet.
+    Unread {
+        since_ms: u64,
+        assigned_ms: Option<u64>,
+    },
+    Holding(Box<Holding>),
+    /// Only older generations are still kept out.
+    Over {
+        since_ms: u64,
+    },
+}
+
+/// A member has read the new offset, but may still have a commit for the old one in hand.
+#[derive(Debug, Default)]
+pub struct Holding {
+    pub since_ms: u64,
+    pub reader: Option<Client>,
+    /// No commit from before the move can lie past this.
+    pub log_end: Option<Offset>,
+    /// The reader has taken records from the new offset and asked for more.
+    pub is_rereading: bool,
+    pub held: Option<Held>,
+}
+
+#[derive(Debug)]
+pub struct Held {
+    pub committed: Committed,
+    pub member: String,
+    /// The member said goodbye, so it did not crash.
+    pub has_left: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Helm {
+    pub steering: Steering,
+    /// Rises when what is withheld changes. Assignments from before a load count as revision 0.
+    pub revision: u64,
+    /// The rebalances that were started for this revision.
+    pub rounds: u32,
+    /// Until then, as while unsettled, a member's commit is not refused for its generation.
+    pub lenient_until_ms: u64,
+    pub probations: BTreeMap<Part, Probation>,
+    pub set_aside: SetAside,
+    pub due_ms: Option<u64>,
+}
+
+/// What the guards have kept out since the last replay.
+#[derive(Debug, Default)]
+pub struct SetAside {
+    pub event: Option<u64>,
+    pub moves: BTreeMap<Part, Move>,
+    pub is_unsaved: bool,
+}
+
+impl Helm {
+    pub fn withholds_any(&self) -> bool {
+        self.steering.replay.is_some() || !self.steering.paused.is_nothing()
+    }
+
+    pub fn withholds(&self, topic: &str, partition: i32) -> bool {
+        let is_moving = |replay: &Replay| replay.aims.contains_key(&(topic.into(), partition));
+        self.steering.paused.covers(topic, partition) || self.steering.replay.as_ref().is_some_and(is_moving)
+    }
+
+    pub fn holdings(&self) -> impl Iterator<Item = (&Part, &Holding)> {
+        self.probations.iter().filter_map(|(part, probation)| match probation {
+            Probation::Holding(holding) => Some((part, &**holding)),
+            _ => None,
+        })
+    }
+
+    pub fn is_lenient(&self, now_ms: u64) -> bool {
+        self.steering.stage != Stage::Settled || now_ms < self.lenient_until_ms
+    }
+}

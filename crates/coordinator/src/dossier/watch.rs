@@ -1,0 +1,126 @@
+//! How far a group's way through each partition is accounted for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tidelog_wire::Offset;
+use tidelog_wire::extension::skips::Cause;
+
+use crate::Part;
+use crate::evidence::Client;
+
+/// Stored while a partition has no commit from which a consumer could go on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    /// Where the group should go on. Unknown if no leader answered when it first started.
+    pub from: Option<Offset>,
+    /// Why it may not.
+    pub cause: Cause,
+    pub made_ms: i64,
+    /// Somebody was seen to read the partition for the group.
+    pub was_read: bool,
+    pub start: Option<Start>,
+    pub overtaken: Option<Overtaken>,
+}
+
+impl Mark {
+    pub fn new(now_ms: i64, from: Option<Offset>, cause: Cause) -> Self {
+        let was_read = cause != Cause::NoCommit;
+        Self { from, cause, made_ms: now_ms, was_read, start: None, overtaken: None }
+    }
+
+    pub fn doubt(&self) -> Doubt {
+        self.start.as_ref().map_or(Doubt::None, |start| start.doubt)
+    }
+
+    /// There is reason to expect a skip, so a gap counts even where the evidence is not complete.
+    pub fn is_suspect(&self) -> bool {
+        matches!(self.doubt(), Doubt::Again { .. }) || self.overtaken.is_some() || self.cause == Cause::Reset
+    }
+}
+
+/// The last time that a member was given the partition and found no commit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub member: Arc<str>,
+    pub generation: i32,
+    pub client: Client,
+    pub at_ms: i64,
+    /// Whatever the first member passes before its first commit, it has chosen to.
+    pub is_first: bool,
+    pub doubt: Doubt,
+}
+
+/// What is not yet known about a [`Start`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Doubt {
+    None,
+    /// Where the group began. `end` was the log's end then, where a client that wants the latest begins.
+    First {
+        end: Option<Offset>,
+    },
+    /// Whether it began past the mark.
+    Again {
+        same_member: bool,
+        earlier: Option<Client>,
+    },
+}
+
+/// The log's start has passed the mark, or is about to.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overtaken {
+    pub to: Offset,
+    pub at_ms: i64,
+    /// The cap of the hold that did not prevent it.
+    pub hold_bytes: Option<u64>,
+}
+
+/// In memory while something about a partition waits to be judged.
+#[derive(Debug, Default)]
+pub struct Watch {
+    /// What lies before this was delivered, or is in the ledger.
+    pub verified: Option<Offset>,
+    /// Who has committed since.
+    pub readers: Vec<Client>,
+    /// A member's commit went back by itself.
+    pub went_back: bool,
+    /// From this offset on, only deliveries since this time count.
+    pub rewound: Option<(Offset, u64)>,
+    /// When a look last became urgent. Later looks come ever more seldom.
+    pub alerted_ms: u64,
+    pub due_ms: Option<u64>,
+    /// Changes when evidence that was asked for earlier no longer fits.
+    pub version: u64,
+}
+
+impl Watch {
+    const MAX_READERS: usize = 16;
+
+    pub fn add_reader(&mut self, client: Client) {
+        if !self.readers.contains(&client) {
+            self.readers.drain(..(self.readers.len() + 1).saturating_sub(Self::MAX_READERS));
+            self.readers.push(client);
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Watches {
+    pub by_part: BTreeMap<Part, Watch>,
+    last_version: u64,
+}
+
+impl Watches {
+    pub fn open(&mut self, part: &Part, verified: impl FnOnce() -> Option<Offset>) -> &mut Watch {
+        self.by_part.entry(part.clone()).or_insert_with(|| {
+            self.last_version += 1;
+            Watch { verified: verified(), version: self.last_version, ..Watch::default() }
+        })
+    }
+
+    pub fn outdate(&mut self, part: &Part) {
+        self.last_version += 1;
+        self.by_part.entry(part.clone()).and_modify(|watch| watch.version = self.last_version);
+    }
+}

@@ -1,0 +1,298 @@
+//! The groups of one `__consumer_offsets` partition.
+
+mod audit;
+mod expiry;
+mod orders;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub use audit::{Audit, SkipEntry};
+pub use orders::Order;
+use tidelog_wire::batch::Batch;
+use tidelog_wire::{ErrorCode, Malformed};
+
+use crate::case::{Case, Group};
+use crate::classic::{ClassicGroup, Step};
+use crate::dossier::Dossier;
+use crate::{
+    Bounds, CommitRequest, Effects, GroupDescription, GroupState, Identity, JoinRequest, Limits, Now,
+    Offsets, Part, Record, Starting, Surroundings, SyncRequest, Ticket,
+};
+
+/// The partition that holds a group. Kafka goes by Java's string hash, and tools count on that.
+pub fn shard_of(group: &str, partitions: usize) -> usize {
+    let hash = group.encode_utf16().fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+    hash.checked_abs().unwrap_or(0) as usize % partitions
+}
+
+/// Deadlines on the steady clock, each with its group.
+#[derive(Debug, Default)]
+struct Agenda(BTreeSet<(u64, Arc<str>)>);
+
+impl Agenda {
+    fn shift(&mut self, id: &Arc<str>, from_ms: Option<u64>, to_ms: Option<u64>) {
+        if from_ms != to_ms {
+            from_ms.into_iter().for_each(|at_ms| _ = self.0.remove(&(at_ms, id.clone())));
+            self.0.extend(to_ms.map(|at_ms| (at_ms, id.clone())));
+        }
+    }
+
+    fn first_ms(&self) -> Option<u64> {
+        self.0.first().map(|(at_ms, _)| *at_ms)
+    }
+
+    fn due(&self, until_ms: u64) -> Vec<Arc<str>> {
+        self.0.iter().take_while(|(at_ms, _)| *at_ms <= until_ms).map(|(_, id)| id.clone()).collect()
+    }
+}
+
+#[derive(Debug)]
+pub struct Shard {
+    limits: Limits,
+    groups: BTreeMap<Arc<str>, Group>,
+    dossiers: BTreeMap<Arc<str>, Dossier>,
+    wakes: Agenda,
+    audits: Agenda,
+    /// Tells this shard's audits from those of one that was loaded before it.
+    identity: Arc<()>,
+}
+
+impl Shard {
+    pub fn new(limits: Limits) -> Self {
+        let (groups, dossiers, wakes, audits, identity) = Default::default();
+        Self { limits, groups, dossiers, wakes, audits, identity }
+    }
+
+    /// Applies the next batches of the shard's log.
+    pub fn load(&mut self, now: Now, batches: &[u8]) -> Result<(), Malformed> {
+        let mut scratch = Vec::new();
+        for batch in Batch::all(batches) {
+            for record in batch?.records(&mut scratch).or(Err(Malformed("a batch does not decompress")))? {
+                let record = record?;
+                self.apply(now, &Record::decode(record.key.unwrap_or_default(), record.value)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes up what was under way, once the whole log is loaded.
+    pub fn finish_loading(&mut self, now: Now) {
+        self.dossiers.retain(|_, dossier| !dossier.is_blank());
+        for id in self.all_ids() {
+            self.case(now, &id, &mut Effects::default(), |case| {
+                case.date_positions();
+                case.reopen_unjudged();
+                case.resume_steering();
+                case.sweep(true);
+            });
+            self.schedule(&id);
+        }
+    }
+
+    fn apply(&mut self, now: Now, record: &Record) {
+        match record {
+            Record::Offset { group, value: None, .. } if !self.groups.contains_key(group) => {}
+            Record::Offset { group, topic, partition, value } => {
+                self.group_or_new(group).offsets.apply(topic, *partition, value.as_ref());
+            }
+            Record::Group { group, value: Some(stored) } => {
+                self.group_or_new(group).membership.apply(now, stored)
+            }
+            Record::Group { group, value: None } => {
+                let wake_at_ms = self.groups.remove(group).and_then(|removed| removed.wake_at_ms);
+                self.wakes.shift(group, wake_at_ms, None);
+            }
+            Record::Note { group, note } => self.dossiers.entry(group.clone()).or_default().apply(&note.0),
+        }
+    }
+
+    /// When [`Self::tick`] is next due, on the steady clock.
+    pub fn next_deadline_ms(&self) -> Option<u64> {
+        self.wakes.first_ms()
+    }
+
+    pub fn tick(&mut self, now: Now, effects: &mut Effects) {
+        for id in self.wakes.due(now.steady_ms) {
+            self.case(now, &id, effects, |case| {
+                case.on_members(ClassicGroup::tick);
+                case.keep_guards();
+            });
+            self.schedule(&id);
+        }
+    }
+
+    pub fn join(
+        &mut self,
+        now: Now,
+        ticket: Ticket,
+        group: &str,
+        request: JoinRequest,
+        effects: &mut Effects,
+    ) {
+        let allowed_sessions = self.limits.min_session_timeout_ms..=self.limits.max_session_timeout_ms;
+        let refusal = if !allowed_sessions.contains(&request.session_timeout_ms) {
+            ErrorCode::InvalidSessionTimeout
+        } else if request.member_id.is_empty() || self.groups.contains_key(group) {
+            self.group_or_new(&group.into());
+            self.step(now, group, effects, |group, step| group.join(step, ticket, request));
+            return;
+        } else {
+            ErrorCode::UnknownMemberId
+        };
+        effects.joins.push((ticket, Err((refusal, request.member_id))));
+    }
+
+    pub fn sync(
+        &mut self,
+        now: Now,
+        ticket: Ticket,
+        group: &str,
+        request: SyncRequest<'_>,
+        effects: &mut Effects,
+    ) {
+        if self.step(now, group, effects, |group, step| group.sync(step, ticket, request)).is_none() {
+            effects.syncs.push((ticket, Err(ErrorCode::UnknownMemberId)));
+        }
+    }
+
+    pub fn heartbeat(
+        &mut self,
+        now: Now,
+        group: &str,
+        identity: Identity<'_>,
+        generation: i32,
+    ) -> Result<(), ErrorCode> {
+        self.groups
+            .get_mut(group)
+            .ok_or(ErrorCode::UnknownMemberId)?
+            .membership
+            .heartbeat(now, identity, generation)
+    }
+
+    pub fn leave(
+        &mut self,
+        now: Now,
+        group: &str,
+        leaving: &[Identity<'_>],
+        effects: &mut Effects,
+    ) -> Vec<Result<(), ErrorCode>> {
+        if self.dossiers.get(group).is_some_and(|dossier| !dossier.helm.probations.is_empty()) {
+            self.case(now, group, effects, |case| {
+                leaving.iter().for_each(|it| case.note_goodbye(it.member_id))
+            });
+        }
+        self.step(now, group, effects, |group, step| group.leave(step, leaving))
+            .unwrap_or_else(|| vec![Err(ErrorCode::UnknownMemberId); leaving.len()])
+    }
+
+    /// Stores all of the offsets or none, apart from those that would undo a replay.
+    pub fn commit(
+        &mut self,
+        now: Now,
+        request: CommitRequest<'_>,
+        around: &dyn Surroundings,
+        effects: &mut Effects,
+    ) -> Result<(), ErrorCode> {
+        let id = request.group;
+        if !self.groups.contains_key(id) {
+            if request.generation >= 0 {
+                return Err(ErrorCode::GroupIdNotFound);
+            }
+            request.check_size()?;
+            if request.offsets.is_empty() {
+                return Ok(());
+            }
+            self.group_or_new(&id.into());
+        }
+        self.case(now, id, effects, |case| case.commit(request, around))
+    }
+
+    /// Call it before answering an OffsetFetch that names its partitions.
+    pub fn start(
+        &mut self,
+        now: Now,
+        (group, client_id): (&str, &str),
+        wanted: impl Iterator<Item = Part>,
+        (bounds, around): (Option<&Bounds>, &dyn Surroundings),
+        effects: &mut Effects,
+    ) -> Starting {
+        if self.groups.get(group).is_none_or(|group| group.membership.size() == 0) {
+            return Starting::Pinned(BTreeMap::new());
+        }
+        self.case(now, group, effects, |case| case.start(client_id, wanted, bounds, around))
+    }
+
+    pub fn offsets(&self, group: &str) -> Option<&Offsets> {
+        self.groups.get(group).map(|group| &group.offsets)
+    }
+
+    pub fn describe(&self, group: &str) -> Option<GroupDescription> {
+        self.groups.get(group).map(|group| group.membership.describe())
+    }
+
+    /// Each group's name, protocol type and state.
+    pub fn list(&self) -> impl Iterator<Item = (&str, &str, GroupState)> {
+        self.groups
+            .iter()
+            .map(|(id, Group { membership, .. })| (&**id, membership.protocol_type(), membership.state()))
+    }
+
+    /// The groups that exist, and those of which only a dossier is left.
+    fn all_ids(&self) -> BTreeSet<Arc<str>> {
+        self.groups.keys().chain(self.dossiers.keys()).cloned().collect()
+    }
+
+    fn group_or_new(&mut self, id: &Arc<str>) -> &mut Group {
+        self.groups.entry(id.clone()).or_insert_with(|| Group::new(id.clone()))
+    }
+
+    /// Runs a rule on a group and its dossier, either of which may not exist.
+    fn case<T>(
+        &mut self,
+        now: Now,
+        id: &str,
+        effects: &mut Effects,
+        rule: impl FnOnce(&mut Case<'_>) -> T,
+    ) -> T {
+        let (mut no_group, mut no_dossier) = (None, None);
+        let group = self.groups.get_mut(id).unwrap_or_else(|| no_group.insert(Group::new(id.into())));
+        let dossier = self.dossiers.get_mut(id).unwrap_or_else(|| no_dossier.insert(Dossier::default()));
+        let (audit_at_ms, steered) = (dossier.audit_at_ms, (dossier.helm.revision, dossier.helm.due_ms));
+        let result = rule(&mut Case { group, dossier, now, limits: &self.limits, effects });
+
+        let was_steered = steered != (dossier.helm.revision, dossier.helm.due_ms);
+        let (name, mut next_audit_ms) = (group.membership.id(), dossier.audit_at_ms);
+        match no_dossier {
+            Some(new) if new.is_blank() => next_audit_ms = None,
+            Some(new) => drop(self.dossiers.insert(name.clone(), new)),
+            None => {}
+        }
+        self.audits.shift(name, audit_at_ms, next_audit_ms);
+        if was_steered {
+            self.schedule(id);
+        }
+        result
+    }
+
+    /// Runs something that may change a group's deadlines. `None` if there is no such group.
+    fn step<T>(
+        &mut self,
+        now: Now,
+        id: &str,
+        effects: &mut Effects,
+        rule: impl FnOnce(&mut ClassicGroup, &mut Step<'_>) -> T,
+    ) -> Option<T> {
+        self.groups.get(id)?;
+        let result = self.case(now, id, effects, |case| case.on_members(rule));
+        self.schedule(id);
+        Some(result)
+    }
+
+    fn schedule(&mut self, id: &str) {
+        let Some(group) = self.groups.get_mut(id) else { return };
+        let steering_ms = self.dossiers.get(id).and_then(|dossier| dossier.helm.due_ms);
+        let next_ms = group.membership.next_deadline_ms().into_iter().chain(steering_ms).min();
+        self.wakes.shift(group.membership.id(), std::mem::replace(&mut group.wake_at_ms, next_ms), next_ms);
+    }
+}
