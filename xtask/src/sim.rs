@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use xtask::{process, workspace};
 
-const SIMULATIONS: [&str; 2] = ["storage", "cluster"];
+const SIMULATIONS: [&str; 3] = ["storage", "cluster", "groups"];
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,6 +5,7 @@
 
 mod cluster;
 mod disk;
+mod groups;
 mod records;
 mod run;
 mod storage;

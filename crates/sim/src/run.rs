@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
-use crate::{cluster, storage};
+use crate::{cluster, groups, storage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Simulation {
@@ -13,6 +13,8 @@ pub enum Simulation {
     Storage,
     /// Three to five brokers and their clients, against what the clients were promised.
     Cluster,
+    /// One group under replays, pauses and failovers, against what it was delivered.
+    Groups,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -27,12 +29,13 @@ pub struct Failure {
 pub(crate) struct Trace(Option<Rc<RefCell<String>>>);
 
 impl Simulation {
-    pub const ALL: [Self; 2] = [Self::Storage, Self::Cluster];
+    pub const ALL: [Self; 3] = [Self::Storage, Self::Cluster, Self::Groups];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Storage => "storage",
             Self::Cluster => "cluster",
+            Self::Groups => "groups",
         }
     }
 
@@ -50,6 +53,7 @@ impl Simulation {
         let run = || match self {
             Self::Storage => storage::run(seed, trace),
             Self::Cluster => cluster::run(seed, trace),
+            Self::Groups => groups::run(seed, trace),
         };
         catch_unwind(AssertUnwindSafe(run)).map_err(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str);

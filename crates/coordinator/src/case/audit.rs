@@ -84,7 +84,7 @@ impl Case<'_> {
                 questions.events.push(id);
             }
         }
-        for (part, holding) in self.dossier.helm.holdings().filter(|(_, holding)| !holding.is_rereading) {
+        for (part, holding) in self.dossier.helm.holdings().filter(|(_, holding)| !holding.is_borne_out()) {
             ask(part, holding.reader.as_slice());
             questions.holds.push((part.clone(), holding.since_ms));
         }
@@ -182,7 +182,7 @@ impl Case<'_> {
         let dossier = &mut *self.dossier;
         let watches = dossier.watches.by_part.values().filter_map(|watch| watch.due_ms);
         let events = dossier.outsiders.unjudged.values().map(|run| run.due_ms);
-        let holding = dossier.helm.holdings().find(|(_, holding)| !holding.is_rereading);
+        let holding = dossier.helm.holdings().find(|(_, holding)| !holding.is_borne_out());
         dossier.audit_at_ms =
             watches.chain(events).chain(holding.map(|_| self.now.steady_ms + SOON_MS)).min();
     }

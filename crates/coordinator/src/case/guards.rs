@@ -139,7 +139,7 @@ impl Case<'_> {
             Probation::Holding(holding) => {
                 let Some(held) = &holding.held else { return };
                 let is_alive = self.group.membership.heard_ms(&held.member).is_some();
-                if holding.is_rereading && (held.has_left || is_alive) {
+                if holding.is_borne_out() && (held.has_left || is_alive) {
                     self.apply_held(vec![part.clone()]);
                 } else if *held.member != *owner.member {
                     **holding =
@@ -158,9 +158,11 @@ impl Case<'_> {
         {
             holding.log_end.get_or_insert(finding.log.end);
             let ago_ms = self.now.steady_ms - since_ms;
-            let mut begun =
-                finding.runs_of(holding.reader.as_slice()).filter(|run| run.began_ago_ms <= ago_ms);
-            holding.is_rereading = begun.any(|run| Some(run.served.start) == to && Some(run.position) > to);
+            let begun = finding.runs_of(holding.reader.as_slice()).filter(|run| run.began_ago_ms <= ago_ms);
+            for run in begun.filter(|run| Some(run.served.start) == to) {
+                holding.is_rereading |= Some(run.position) > to;
+                holding.served_to = holding.served_to.max(Some(run.served.end));
+            }
         }
     }
 
@@ -210,14 +212,19 @@ impl Case<'_> {
                 Probation::Holding(holding) => {
                     let end_ms = holding.since_ms + HOLD_MS;
                     let heard_ms = holding.held.as_ref().map(|held| membership.heard_ms(&held.member));
-                    holding.held.take_if(|held| !held.has_left && heard_ms == Some(None));
+                    let served_to = holding.served_to;
+                    holding.held.take_if(|held| {
+                        let is_stale =
+                            now_ms >= end_ms && served_to.is_some_and(|end| end < held.committed.offset);
+                        is_stale || !held.has_left && heard_ms == Some(None)
+                    });
                     let is_ripe = holding.held.as_ref().map_or(now_ms >= end_ms, |held| {
                         let stops = helm
                             .steering
                             .stops
                             .get(part)
                             .is_some_and(|until| held.committed.offset >= *until);
-                        holding.is_rereading && (held.has_left || stops)
+                        holding.is_borne_out() && (held.has_left || stops)
                             || now_ms >= end_ms && (held.has_left || heard_ms.flatten() >= Some(end_ms))
                     });
                     ripe.extend(is_ripe.then(|| part.clone()));

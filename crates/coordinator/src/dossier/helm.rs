@@ -77,7 +77,17 @@ pub struct Holding {
     pub log_end: Option<Offset>,
     /// The reader has taken records from the new offset and asked for more.
     pub is_rereading: bool,
+    /// How far it was served from the new offset, if it was seen to start there.
+    pub served_to: Option<Offset>,
     pub held: Option<Held>,
+}
+
+impl Holding {
+    /// The held commit lies within what has been read again.
+    pub fn is_borne_out(&self) -> bool {
+        self.is_rereading
+            && self.held.as_ref().is_none_or(|held| Some(held.committed.offset) <= self.served_to)
+    }
 }
 
 #[derive(Debug)]

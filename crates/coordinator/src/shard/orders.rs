@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tidelog_wire::extension::history::{Actor, Checkpoint, History};
+use tidelog_wire::extension::history::{Actor, Checkpoint, Event, History};
 use tidelog_wire::extension::steering::{Paused, Stage, Status};
 use tidelog_wire::{ErrorCode, Refusal};
 use uuid::Uuid;
@@ -68,6 +68,15 @@ impl Shard {
 
     pub fn history(&mut self, now: Now, group: &str) -> Result<History, Refusal> {
         self.view(now, group, |case| case.history())
+    }
+
+    /// The oldest first.
+    pub fn events<'a>(&'a self, group: &str) -> impl Iterator<Item = &'a Event> + use<'a> {
+        self.dossiers
+            .get(group)
+            .into_iter()
+            .flat_map(|it| it.history.events.values())
+            .map(|entry| &entry.event)
     }
 
     pub fn positions(&mut self, now: Now, group: &str, as_of_ms: i64) -> Result<Checkpoint, Refusal> {

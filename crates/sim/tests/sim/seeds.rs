@@ -17,6 +17,11 @@ fn a_cluster_keeps_its_promises_through_faults_and_then_heals() {
 }
 
 #[test]
+fn a_replay_happens_once_and_nothing_is_skipped_in_silence() {
+    run(Simulation::Groups, 100);
+}
+
+#[test]
 fn a_seed_replays_step_for_step() {
     for simulation in Simulation::ALL {
         let (first, again, other) = (simulation.trace(7), simulation.trace(7), simulation.trace(8));
