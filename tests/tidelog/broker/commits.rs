@@ -112,8 +112,10 @@ fn commits_are_records_in_a_topic_that_can_be_read_and_is_compacted() {
     assert_eq!(client.produce(&offsets, 0, &plain(&["forged"])), Err(ErrorCode::InvalidTopicException));
 
     client.set(&offsets, "max.compaction.lag.ms", "1");
-    let left = eventually("one record is left", || {
-        Some(records_in(&client.read_log(&offsets, 0))).filter(|records| records.len() == 1)
+    let left = eventually("one commit is left", || {
+        let mut records = records_in(&client.read_log(&offsets, 0));
+        records.retain(|record| record.key.as_ref().is_some_and(|key| key.starts_with('\0')));
+        Some(records).filter(|records| records.len() == 1)
     });
     assert_eq!(left[0].key.as_deref(), Some("\0\x01\0\x07billing\0\x06orders\0\0\0\0"));
     assert_eq!(crash(&mut broker).committed(GROUP, &topic, 0), Ok(4));

@@ -112,6 +112,9 @@ impl Case<'_> {
             Doubt::None => {}
             // Of several, the later one cannot raise a false alarm.
             Doubt::First { end } => {
+                let has_plain = begun.iter().any(|run| run.reset_from.is_none());
+                let plain = begun.iter().filter(|run| run.reset_from.is_none() || !has_plain);
+                let starts = || plain.clone().map(|run| run.served.start);
                 let at_the_end = starts().filter(|start| end.is_some_and(|end| *start >= end)).min();
                 let below = starts()
                     .max()

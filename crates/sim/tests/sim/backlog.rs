@@ -66,6 +66,10 @@ struct Node {
     log: Mutex<Log>,
 }
 
+fn retain(log: &mut tidelog_storage::Log, policy: RetentionPolicy, now_ms: i64) {
+    log.retention_start(policy, now_ms, &[]).into_iter().for_each(|start| _ = log.advance_start(start));
+}
+
 impl Node {
     fn start(disk: SimDisk) -> Self {
         let (store, mut recovered) = Store::open(disk.mount(), Path::new("/"), |_| true, 0).unwrap();
@@ -128,7 +132,7 @@ impl World {
                 let start = log.start() + (log.committed() - log.start()) * share / 100;
                 log.advance_start(start);
             }
-            Step::Retain(policy) => drop(log.lock().enforce_retention(policy, self.now_ms)),
+            Step::Retain(policy) => retain(&mut log.lock(), policy, self.now_ms),
             Step::Restart => {
                 store.checkpoint(&[log]).unwrap();
                 disk.kill();
@@ -220,9 +224,9 @@ proptest! {
         prop_assert_eq!(expires_ms.is_some(), oldest.is_some());
         if let Some((expires_ms, oldest)) = expires_ms.zip(oldest) {
             let mut log = world.node.log.lock();
-            log.enforce_retention(BY_TIME, expires_ms);
+            retain(&mut log, BY_TIME, expires_ms);
             prop_assert!(log.start() <= oldest);
-            log.enforce_retention(BY_TIME, expires_ms + 1);
+            retain(&mut log, BY_TIME, expires_ms + 1);
             prop_assert!(log.start() > oldest);
         }
     }
