@@ -97,6 +97,9 @@ impl Case<'_> {
             watch.went_back |= is_back;
             self.dossier.watches.outdate(part);
         }
+        if Some(to) < before {
+            self.dossier.watches.outdate(part);
+        }
         if is_back {
             self.note_all(self.dossier.ledger.turn(part, to));
         }
@@ -146,6 +149,7 @@ impl Case<'_> {
     pub fn stop_steering(&mut self) {
         self.change_steering(|steering| *steering = Steering::default());
         self.dossier.helm.probations.clear();
+        self.dossier.helm.informed.clear();
     }
 
     /// Forgets the topics that no longer exist. The ledger and the history keep them.

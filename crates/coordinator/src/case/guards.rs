@@ -68,6 +68,9 @@ impl Case<'_> {
             (None, _) => false,
             (Some((_, generation)), _) if generation < guard.generation => true,
             (Some(_), Probation::Unread { .. }) => true,
+            (Some((member, _)), _) if !helm.informed.get(part).is_some_and(|ids| ids.contains(member)) => {
+                true
+            }
             (Some(_), Probation::Over { .. }) => return true,
             (Some(_), Probation::Holding(_)) if offset == guard.to => return true,
             (Some(_), Probation::Holding(_)) if offset < guard.to => !is_rewind,
@@ -117,8 +120,9 @@ impl Case<'_> {
         self.dossier.helm.set_aside = SetAside::default();
     }
 
-    /// Ends a guard for the next replay. Gives the commit that it held, if that was progress.
+    /// Ends a guard, and gives the commit that it held.
     pub(super) fn release_guard(&mut self, part: &Part) -> Option<Offset> {
+        self.dossier.helm.informed.remove(part);
         match self.dossier.helm.probations.remove(part)? {
             Probation::Holding(holding) => holding.held.map(|held| held.committed.offset),
             _ => None,
@@ -128,6 +132,7 @@ impl Case<'_> {
     pub(super) fn note_offset_read(&mut self, part: &Part, owner: &Owner) {
         let (now_ms, reader) = (self.now.steady_ms, Some(owner.client));
         let Some(probation) = self.dossier.helm.probations.get_mut(part) else { return };
+        self.dossier.helm.informed.entry(part.clone()).or_default().insert(owner.member.clone());
         match probation {
             Probation::Unread { .. } => {
                 *probation =
@@ -235,7 +240,7 @@ impl Case<'_> {
             }
             is_waiting = true;
         }
-        ended.iter().for_each(|part| drop(helm.probations.remove(part)));
+        ended.iter().for_each(|part| _ = self.release_guard(part));
         self.apply_held(ripe);
         self.save_set_aside();
         if !ended.is_empty() {

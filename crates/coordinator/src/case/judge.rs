@@ -14,8 +14,8 @@ use crate::{Part, Skipped};
 
 /// A namesake may fetch first, and further on. The member has this long to show where it really began.
 pub(super) const NAMESAKE_GRACE_MS: u64 = 1000;
-/// A first start below the log's end is taken as final after this long.
-const FIRST_START_KNOWN_AFTER_MS: u64 = 30_000;
+/// No more is expected to show of where a member started after this long.
+const START_KNOWN_AFTER_MS: u64 = 30_000;
 /// A deletion that was announced and has not happened by then is off.
 const DELETION_DUE_WITHIN_MS: u64 = 60_000;
 
@@ -53,6 +53,29 @@ impl Hearing<'_> {
         self.finding.is_complete(from, rewound.or(started))
     }
 
+    fn started_within(&self, limit_ms: u64) -> bool {
+        let start = self.mark.as_ref().and_then(|mark| mark.start.as_ref());
+        start.is_some_and(|start| self.ago(start.at_ms) < limit_ms)
+    }
+
+    fn awaits_first_fetch(&self) -> bool {
+        let is_unseen = |mark: &Mark| !mark.was_read && matches!(mark.doubt(), Doubt::First { .. });
+        self.asked.is_running
+            && self.mark.as_ref().is_some_and(is_unseen)
+            && self.started_within(NAMESAKE_GRACE_MS)
+    }
+
+    /// Whether a consumer could go on from the commit, and the one that is running agrees with it.
+    fn is_commit_sound(&self) -> bool {
+        let Some(commit) = self.commit().filter(|commit| *commit >= self.finding.log.start) else {
+            return false;
+        };
+        let is_starting = self.mark.as_ref().is_some_and(|mark| matches!(mark.doubt(), Doubt::Again { .. }));
+        let newest = self.finding.runs_of(&self.asked.readers).min_by_key(|run| run.began_ago_ms);
+        !(is_starting && self.started_within(START_KNOWN_AFTER_MS))
+            && (Some(commit) >= self.verified || newest.is_some_and(|run| run.served.start <= commit))
+    }
+
     /// The commit, unless it lies past the log's end, where no consumer can go on from.
     fn commit(&self) -> Option<Offset> {
         self.asked.commit.filter(|commit| *commit <= self.finding.log.end)
@@ -70,10 +93,14 @@ impl Case<'_> {
             Hearing { asked, finding, verified: watch.verified, mark, rewound_ago, now_ms: now.wall_ms };
 
         self.hear_start(&mut hearing);
+        if hearing.awaits_first_fetch() {
+            return true;
+        }
         self.hear_client_reset(&mut hearing);
         self.hear_progress(&mut hearing);
         self.hear_deletion(&mut hearing);
 
+        let is_sound = hearing.is_commit_sound();
         let Hearing { verified, mut mark, .. } = hearing;
         let commit = asked.commit.filter(|commit| (finding.log.start..=finding.log.end).contains(commit));
         if let Some(mark) = &mut mark {
@@ -85,7 +112,7 @@ impl Case<'_> {
         }
         let watch = self.watch(part);
         watch.verified = verified;
-        if mark.take_if(|mark| commit.is_some() && mark.overtaken.is_none()).is_some() && commit < verified {
+        if mark.take_if(|mark| is_sound && mark.overtaken.is_none()).is_some() && commit < verified {
             // The member started again, and further back.
             (watch.verified, watch.went_back) = (commit, true);
             self.note_all(self.dossier.ledger.turn(part, commit.unwrap_or_default()));
@@ -124,17 +151,22 @@ impl Case<'_> {
                     hearing.verified = Some(began);
                     mark.was_read = true;
                 }
-                if at_the_end.is_some() || mark.was_read && started_ago_ms > FIRST_START_KNOWN_AFTER_MS {
+                if at_the_end.is_some() || mark.was_read && started_ago_ms > START_KNOWN_AFTER_MS {
                     start.doubt = Doubt::None;
                 }
             }
             Doubt::Again { same_member, .. } => {
-                let Some(began) = starts().chain(hearing.commit().filter(|_| !begun.is_empty())).min() else {
-                    return;
-                };
+                let Some(began) = starts().min() else { return };
+                // What the member before it has committed meanwhile is that one's progress.
+                if let (Some(verified), Some(commit)) = (hearing.verified, hearing.commit())
+                    && (verified..began).contains(&commit)
+                {
+                    self.pass(hearing, verified..commit);
+                    hearing.verified = Some(commit);
+                }
                 let has_waited = begun.iter().any(|run| run.began_ago_ms >= NAMESAKE_GRACE_MS);
                 let passed = hearing.verified.unwrap_or(began)..began;
-                if !passed.is_empty() && !has_waited && hearing.commit().is_none() {
+                if !passed.is_empty() && !has_waited && hearing.commit() < Some(began) {
                     return;
                 }
                 let own = || finding.runs_of(&hearing.asked.readers);

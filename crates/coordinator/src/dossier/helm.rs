@@ -1,7 +1,8 @@
 //! The state of replays and pauses.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tidelog_wire::Offset;
@@ -62,7 +63,7 @@ pub enum Probation {
         assigned_ms: Option<u64>,
     },
     Holding(Box<Holding>),
-    /// Only older generations are still kept out.
+    /// Only older generations and former owners are still kept out.
     Over {
         since_ms: u64,
     },
@@ -108,6 +109,8 @@ pub struct Helm {
     /// Until then, as while unsettled, a member's commit is not refused for its generation.
     pub lenient_until_ms: u64,
     pub probations: BTreeMap<Part, Probation>,
+    /// The members that have read a guarded partition's new offset.
+    pub informed: BTreeMap<Part, BTreeSet<Arc<str>>>,
     pub set_aside: SetAside,
     pub due_ms: Option<u64>,
 }
