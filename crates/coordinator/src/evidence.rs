@@ -86,8 +86,8 @@ impl Client {
 pub(crate) struct Run {
     pub host: u64,
     pub served: Range<Offset>,
-    /// Where the last fetch began. The client has taken what lies before.
-    pub position: Offset,
+    /// When the client first came back for more, having taken what it was served.
+    pub advanced_ago_ms: Option<u64>,
     /// The offset at which this connection had been told that it was out of range.
     pub reset_from: Option<Offset>,
     pub began_ago_ms: u64,
@@ -101,7 +101,9 @@ struct Trail {
     host: u64,
     /// `None` after a refusal, until the next fetch.
     served: Option<Range<Offset>>,
+    /// Where the last fetch began.
     position: Offset,
+    advanced_ms: Option<u64>,
     reset_from: Option<Offset>,
     began_ms: u64,
     touched_ms: u64,
@@ -138,6 +140,7 @@ impl Deliveries {
             match &mut trail.served {
                 Some(so_far) if (trail.position..=so_far.end).contains(&position) => {
                     so_far.end = so_far.end.max(served.end);
+                    trail.advanced_ms = trail.advanced_ms.or((position > so_far.start).then_some(now_ms));
                     return (trail.position, trail.touched_ms) = (position, now_ms);
                 }
                 Some(_) => {}
@@ -207,7 +210,7 @@ impl Deliveries {
             Some(Run {
                 host: trail.host,
                 served: trail.served.clone()?,
-                position: trail.position,
+                advanced_ago_ms: trail.advanced_ms.map(|at_ms| now_ms.saturating_sub(at_ms)),
                 reset_from: trail.reset_from,
                 began_ago_ms: now_ms.saturating_sub(trail.began_ms),
                 touched_ago_ms: now_ms.saturating_sub(trail.touched_ms),
@@ -232,6 +235,7 @@ impl Trail {
             host,
             served: None,
             position,
+            advanced_ms: None,
             reset_from: None,
             began_ms: now_ms,
             touched_ms: now_ms,

@@ -75,13 +75,10 @@ impl Case<'_> {
             (Some(_), Probation::Holding(_)) if offset == guard.to => return true,
             (Some(_), Probation::Holding(_)) if offset < guard.to => !is_rewind,
             (Some((member, _)), Probation::Holding(holding)) => {
-                let could_be_old = guard.old.is_none() || is_rewind && offset >= guard.old;
-                if could_be_old
-                    && !holding.is_rereading
-                    && holding.log_end.is_none_or(|end| new.offset <= end)
-                {
-                    holding.held =
-                        Some(Held { committed: new.clone(), member: member.to_owned(), has_left: false });
+                let could_be_old = offset >= guard.old && holding.log_end.is_none_or(|end| new.offset <= end);
+                if could_be_old && holding.rereading_since_ms.is_none() {
+                    let (committed, member, at_ms) = (new.clone(), member.to_owned(), self.now.steady_ms);
+                    holding.held = Some(Held { committed, member, at_ms, has_left: false });
                     self.show_set_aside(part, new.offset);
                     return false;
                 }
@@ -165,8 +162,13 @@ impl Case<'_> {
             let ago_ms = self.now.steady_ms - since_ms;
             let begun = finding.runs_of(holding.reader.as_slice()).filter(|run| run.began_ago_ms <= ago_ms);
             for run in begun.filter(|run| Some(run.served.start) == to) {
-                holding.is_rereading |= Some(run.position) > to;
+                let advanced_ms = run.advanced_ago_ms.map(|ago_ms| self.now.steady_ms.saturating_sub(ago_ms));
+                holding.rereading_since_ms = holding.rereading_since_ms.or(advanced_ms);
                 holding.served_to = holding.served_to.max(Some(run.served.end));
+            }
+            let is_later = |held: &Held| holding.rereading_since_ms.is_some_and(|at_ms| held.at_ms > at_ms);
+            if holding.is_borne_out() && holding.held.as_ref().is_some_and(is_later) {
+                self.apply_held(vec![part.clone()]);
             }
         }
     }

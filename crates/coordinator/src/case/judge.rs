@@ -106,8 +106,10 @@ impl Case<'_> {
         if let Some(mark) = &mut mark {
             mark.from = verified;
             mark.overtaken.take_if(|overtaken| {
-                let is_off = now.wall_ms.abs_diff(overtaken.at_ms) > DELETION_DUE_WITHIN_MS;
-                commit >= Some(overtaken.to) || finding.log.start < overtaken.to && is_off
+                let age_ms = now.wall_ms.abs_diff(overtaken.at_ms);
+                // A late commit may pass it while the consumer that is running has yet to reset.
+                commit >= Some(overtaken.to) && (age_ms > START_KNOWN_AFTER_MS || !asked.is_running)
+                    || finding.log.start < overtaken.to && age_ms > DELETION_DUE_WITHIN_MS
             });
         }
         let watch = self.watch(part);
@@ -135,6 +137,16 @@ impl Case<'_> {
         let begun: Vec<_> =
             finding.runs_of(&client).filter(|run| run.began_ago_ms <= started_ago_ms).collect();
         let starts = || begun.iter().map(|run| run.served.start);
+        // If no member before this one ever fetched, the group is only now beginning.
+        let earlier = started_ago_ms + 1..=hearing.ago(mark.made_ms);
+        if !mark.was_read
+            && matches!(start.doubt, Doubt::Again { .. })
+            && hearing.commit().is_none()
+            && finding.is_complete(Offset(0), Some(*earlier.end()))
+            && !finding.runs_of(&hearing.asked.readers).any(|run| earlier.contains(&run.began_ago_ms))
+        {
+            start.doubt = Doubt::First { end: mark.from };
+        }
         match start.doubt {
             Doubt::None => {}
             // Of several, the later one cannot raise a false alarm.
@@ -171,13 +183,9 @@ impl Case<'_> {
                 }
                 let own = || finding.runs_of(&hearing.asked.readers);
                 let is_complete = hearing.is_complete(passed.start);
-                let made_ago_ms = hearing.ago(mark.made_ms);
-                let had_begun = mark.was_read
-                    || !is_complete
-                    || own().any(|run| (started_ago_ms..=made_ago_ms).contains(&run.began_ago_ms));
                 let was_served = gaps(passed.clone(), own().map(|run| run.served.clone())).is_empty();
                 // A member that keeps its place through a rebalance has not started again.
-                if had_begun && !(was_served && same_member) {
+                if !(was_served && same_member) {
                     self.enter(hearing, passed.clone(), mark.cause, is_complete && !was_served);
                 }
                 hearing.verified = Some(passed.start.max(began));
@@ -330,9 +338,7 @@ impl Case<'_> {
         let unjudged = verified.filter(|verified| Some(*verified) < left && *verified < to_readable);
         let watch = self.watch(part);
         (watch.verified, watch.went_back) = (unjudged.or(Some(to_readable)), false);
-        if Some(to) < left {
-            watch.rewound = Some((to, now.steady_ms));
-        }
+        watch.rewound = Some((to, now.steady_ms));
         if to < log.start {
             let overtaken = Some(Overtaken { to: log.start, at_ms: now.wall_ms, hold_bytes: None });
             self.set_mark(

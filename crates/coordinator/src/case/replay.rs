@@ -52,7 +52,7 @@ impl ReplayRequest {
                 return Err(Refusal::new(ErrorCode::OffsetOutOfRange, cause));
             }
             let to = target.to.map(|to| to.max(log.start));
-            if aims.insert(part, Aim { to, until: target.until, topic, log }).is_some() {
+            if aims.insert(part, Aim { to, until: target.until, topic, log, overtaken: None }).is_some() {
                 return Err(invalid(&format!("{name} is named twice.")));
             }
         }
@@ -139,7 +139,12 @@ impl Case<'_> {
             if replay.steps_over && old.is_none() {
                 self.watch(&part).verified = aim.to.map(|to| to + -1);
             }
+            let announced = self.dossier.marks.get(&part).and_then(|mark| mark.overtaken);
             self.account_for_move(&part, stored, to, &aim.log, true);
+            if let Some(overtaken) = aim.overtaken.max(announced).filter(|it| to.is_some_and(|to| to < it.to))
+            {
+                self.overtake(&part, overtaken);
+            }
             let committed = |offset: Offset| Committed {
                 offset,
                 leader_epoch: LeaderEpoch::NONE,

@@ -71,14 +71,32 @@ impl Case<'_> {
         for (part, trim) in passed.collect::<Vec<_>>() {
             let hold_bytes = self.hold_bytes(part, around.policy(self.id()));
             let hold_bytes = (trim.is_retention && hold_bytes > 0).then_some(hold_bytes);
-            let new = Mark::new(self.now.wall_ms, self.watch(part).verified, Cause::Retention);
-            let mark = self.dossier.marks.get(part).cloned().unwrap_or(new);
-            let to = mark.overtaken.map_or(trim.start, |before| before.to.max(trim.start));
-            let overtaken = Some(Overtaken { to, at_ms: self.now.wall_ms, hold_bytes });
-            self.set_mark(part, Some(Mark { overtaken, ..mark }));
-            self.dossier.watches.outdate(part);
-            self.look_soon(part);
+            self.overtake(part, Overtaken { to: trim.start, at_ms: self.now.wall_ms, hold_bytes });
         }
+        if self.dossier.helm.steering.replay.is_some() {
+            let (at_ms, hold_bytes) = (self.now.wall_ms, self.limits.replay_hold_bytes);
+            self.change_steering(|steering| {
+                for (part, aim) in steering.replay.iter_mut().flat_map(|replay| &mut replay.aims) {
+                    let trim = trims.get(part).filter(|trim| aim.to.is_some_and(|to| to < trim.start));
+                    let new = trim.map(|it| Overtaken {
+                        to: it.start,
+                        at_ms,
+                        hold_bytes: it.is_retention.then_some(hold_bytes),
+                    });
+                    aim.overtaken = aim.overtaken.max(new);
+                }
+            });
+        }
+    }
+
+    pub(super) fn overtake(&mut self, part: &Part, overtaken: Overtaken) {
+        let new = Mark::new(self.now.wall_ms, self.watch(part).verified, Cause::Retention);
+        let mark = self.dossier.marks.get(part).cloned().unwrap_or(new);
+        let to = mark.overtaken.map_or(overtaken.to, |before| before.to.max(overtaken.to));
+        let overtaken = Some(Overtaken { to, at_ms: self.now.wall_ms, ..overtaken });
+        self.set_mark(part, Some(Mark { overtaken, ..mark }));
+        self.dossier.watches.outdate(part);
+        self.look_soon(part);
     }
 
     pub(crate) fn drop_finished_rereads(&mut self) {

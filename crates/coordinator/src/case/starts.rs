@@ -72,7 +72,11 @@ impl Case<'_> {
                 self.meet_topic(&part.0, topic);
                 pins.extend(self.begin(part, owner, log, policy).map(|pin| (part.clone(), pin)));
             }
-            if self.dossier.marks.contains_key(part) {
+            if let Some(mut mark) = self.dossier.marks.get(part).cloned() {
+                // The member is about to find its commit out of range.
+                let overtaken = mark.overtaken.as_mut().filter(|it| it.at_ms + 1000 < self.now.wall_ms);
+                overtaken.into_iter().for_each(|overtaken| overtaken.at_ms = self.now.wall_ms);
+                self.set_mark(part, Some(mark));
                 self.watch(part).add_reader(owner.client);
                 self.look_soon(part);
             }

@@ -17,7 +17,7 @@ use crate::{GroupState, Identity};
 /// Commits of the generations before may still be on their way when the last one is complete.
 const LENIENT_FOR_MS: u64 = 30_000;
 /// After so many, a member that goes on claiming a partition is taken to claim it from habit.
-const ROUNDS_FOR_CLAIMS: u32 = 4;
+const ROUNDS_FOR_CLAIMS: u32 = 10;
 
 impl Case<'_> {
     pub(super) fn change_steering(&mut self, change: impl FnOnce(&mut Steering)) {

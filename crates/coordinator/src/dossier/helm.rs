@@ -9,6 +9,7 @@ use tidelog_wire::Offset;
 use tidelog_wire::extension::history::Move;
 use tidelog_wire::extension::steering::{Paused, Stage, Underway};
 
+use super::watch::Overtaken;
 use crate::evidence::Client;
 use crate::{Committed, KnownTopic, Part};
 
@@ -43,6 +44,8 @@ pub struct Aim {
     pub topic: KnownTopic,
     /// What could be read when the replay was asked for.
     pub log: Range<Offset>,
+    /// A deletion that has been announced since.
+    pub overtaken: Option<Overtaken>,
 }
 
 /// Keeps late commits from undoing a move.
@@ -76,8 +79,8 @@ pub struct Holding {
     pub reader: Option<Client>,
     /// No commit from before the move can lie past this.
     pub log_end: Option<Offset>,
-    /// The reader has taken records from the new offset and asked for more.
-    pub is_rereading: bool,
+    /// When the reader, having taken records from the new offset, asked for more. Later commits are its own.
+    pub rereading_since_ms: Option<u64>,
     /// How far it was served from the new offset, if it was seen to start there.
     pub served_to: Option<Offset>,
     pub held: Option<Held>,
@@ -86,7 +89,7 @@ pub struct Holding {
 impl Holding {
     /// The held commit lies within what has been read again.
     pub fn is_borne_out(&self) -> bool {
-        self.is_rereading
+        self.rereading_since_ms.is_some()
             && self.held.as_ref().is_none_or(|held| Some(held.committed.offset) <= self.served_to)
     }
 }
@@ -95,6 +98,7 @@ impl Holding {
 pub struct Held {
     pub committed: Committed,
     pub member: String,
+    pub at_ms: u64,
     /// The member said goodbye, so it did not crash.
     pub has_left: bool,
 }

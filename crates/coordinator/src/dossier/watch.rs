@@ -68,7 +68,7 @@ pub enum Doubt {
 }
 
 /// The log's start has passed the mark, or is about to.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Overtaken {
     pub to: Offset,
     pub at_ms: i64,

@@ -88,7 +88,7 @@ impl World {
         // The coordinator's steps need the world, so the consumer steps out of it meanwhile.
         let mut consumer = std::mem::take(consumer);
         match consumer.phase {
-            Phase::Joining => self.join(&mut consumer),
+            Phase::Joining => self.join(index, &mut consumer),
             Phase::Syncing(_) => self.sync(&mut consumer),
             Phase::Stable => self.poll(&mut consumer),
         }
@@ -115,11 +115,14 @@ impl World {
         consumer.waiting.insert((Ticket(self.serial()), self.now_ms + timeout_ms)).0
     }
 
-    fn join(&mut self, consumer: &mut Consumer) {
+    fn join(&mut self, index: usize, consumer: &mut Consumer) {
         consumer.let_go(|_| self.is_cooperative);
         if !consumer.in_hand.is_empty() && self.rng.bool() {
             return self.commit_in_hand(consumer);
         }
+        // A replay is written when a join completes, and its check must see this consumer too.
+        self.consumers[index] =
+            Consumer { id: consumer.id.clone(), owned: consumer.owned.clone(), ..Consumer::default() };
         let metadata = assignor::subscription(&Vec::from_iter(consumer.owned.keys().copied()));
         let ticket = self.ticket(consumer, REBALANCE_MS + REPLY_TIMEOUT_MS);
         let request = JoinRequest {
