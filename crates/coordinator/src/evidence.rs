@@ -14,7 +14,7 @@ use tidelog_wire::Offset;
 const MAX_CLIENT_IDS: usize = 2048;
 const MAX_RUNS_PER_CLIENT_ID: usize = 32;
 /// What a connection was served is kept this long after its end.
-const MEMORY_MS: u64 = 3_600_000;
+pub(crate) const MEMORY_MS: u64 = 3_600_000;
 
 /// A client's connection, for as long as this value lives.
 #[derive(Debug, Default)]
@@ -92,7 +92,8 @@ pub(crate) struct Run {
     pub reset_from: Option<Offset>,
     pub began_ago_ms: u64,
     pub touched_ago_ms: u64,
-    pub is_connected: bool,
+    /// It is the last one of a connection that is still open.
+    pub is_current: bool,
 }
 
 #[derive(Debug)]
@@ -206,7 +207,9 @@ impl Deliveries {
 
     /// `log` is what can be read of the partition now.
     pub fn testify(&self, now_ms: u64, inquiry: &Inquiry, log: Range<Offset>) -> Finding {
-        let run = |trail: &Trail| {
+        let run = |trail: &Trail, later: &[Trail]| {
+            let supersedes =
+                |next: &Trail| next.served.is_some() && next.connection.is_same(&trail.connection);
             Some(Run {
                 host: trail.host,
                 served: trail.served.clone()?,
@@ -214,10 +217,16 @@ impl Deliveries {
                 reset_from: trail.reset_from,
                 began_ago_ms: now_ms.saturating_sub(trail.began_ms),
                 touched_ago_ms: now_ms.saturating_sub(trail.touched_ms),
-                is_connected: trail.connection.is_open(),
+                is_current: trail.connection.is_open() && !later.iter().any(supersedes),
             })
         };
-        let runs_of = |id: &u64| Some((*id, self.trails.get(id)?.iter().filter_map(run).collect()));
+        let runs_of = |id: &u64| {
+            let trails = self.trails.get(id)?;
+            Some((
+                *id,
+                (0..trails.len()).filter_map(|place| run(&trails[place], &trails[place + 1..])).collect(),
+            ))
+        };
         Finding {
             log,
             watched_from: self.watched_from,

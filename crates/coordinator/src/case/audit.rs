@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use tidelog_wire::Offset;
 
 use super::Case;
+use super::chronicle::part_of;
 use crate::dossier::watch::{Doubt, Watch};
-use crate::evidence::{Client, Inquiry};
+use crate::evidence::{Client, Inquiry, MEMORY_MS};
 use crate::{Findings, GroupState, Part};
 
 const SOON_MS: u64 = 250;
@@ -60,6 +61,20 @@ impl Case<'_> {
         let committed = self.group.offsets.all().map(|(part, _)| part);
         for part in committed.chain(self.dossier.marks.keys().cloned()).collect::<Vec<_>>() {
             if soon { self.look_soon(&part) } else { self.look_later(&part) }
+        }
+    }
+
+    /// After a load: what was delivered before a recent move does not count as read.
+    pub(crate) fn recall_moves(&mut self) {
+        let events =
+            self.dossier.history.events.values().filter(|entry| !entry.unjudged).map(|entry| &entry.event);
+        let recent =
+            events.filter(|it| it.kind.can_be_undone() && it.at_ms + MEMORY_MS as i64 > self.now.wall_ms);
+        for event in recent {
+            for step in &event.moves {
+                let watch = self.dossier.watches.by_part.get_mut(&part_of(step));
+                watch.into_iter().for_each(|watch| watch.rewound = step.to.map(|to| (to, event.at_ms)));
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use super::Case;
 use super::audit::Asked;
 use crate::dossier::ledger::Circumstances;
 use crate::dossier::watch::{Doubt, Mark, Overtaken};
-use crate::evidence::{Finding, Run, gaps};
+use crate::evidence::{Finding, MEMORY_MS, Run, gaps};
 use crate::{Part, Skipped};
 
 /// A namesake may fetch first, and further on. The member has this long to show where it really began.
@@ -88,7 +88,8 @@ impl Case<'_> {
         let (part, now) = (&asked.part, self.now);
         let mark = self.dossier.marks.get(part).cloned();
         let watch = self.watch(part);
-        let rewound_ago = watch.rewound.map(|(to, at_ms)| (to, now.steady_ms.saturating_sub(at_ms)));
+        let rewound_ago =
+            watch.rewound.map(|(to, at_ms)| (to, now.wall_ms.saturating_sub(at_ms).max(0) as u64));
         let mut hearing =
             Hearing { asked, finding, verified: watch.verified, mark, rewound_ago, now_ms: now.wall_ms };
 
@@ -120,7 +121,7 @@ impl Case<'_> {
             self.note_all(self.dossier.ledger.turn(part, commit.unwrap_or_default()));
         }
         let watch = self.watch(part);
-        if watch.rewound.is_some_and(|(_, at_ms)| at_ms + 3_600_000 < now.steady_ms) {
+        if watch.rewound.is_some_and(|(_, at_ms)| at_ms + MEMORY_MS as i64 <= now.wall_ms) {
             watch.rewound = None;
         }
         let is_open =
@@ -269,7 +270,7 @@ impl Case<'_> {
             return;
         }
         // A running consumer may hold records that it has yet to commit.
-        let in_hand = finding.runs_named(&asked.readers).filter(|run| asked.is_running && run.is_connected);
+        let in_hand = finding.runs_named(&asked.readers).filter(|run| asked.is_running && run.is_current);
         let lost = gaps(verified..start, in_hand.map(|run| hearing.counted(run)));
         if let Some(first) = lost.first() {
             let certain = !asked.is_running || finding.is_complete(first.start, Some(DELETION_DUE_WITHIN_MS));
@@ -338,7 +339,7 @@ impl Case<'_> {
         let unjudged = verified.filter(|verified| Some(*verified) < left && *verified < to_readable);
         let watch = self.watch(part);
         (watch.verified, watch.went_back) = (unjudged.or(Some(to_readable)), false);
-        watch.rewound = Some((to, now.steady_ms));
+        watch.rewound = Some((to, now.wall_ms));
         if to < log.start {
             let overtaken = Some(Overtaken { to: log.start, at_ms: now.wall_ms, hold_bytes: None });
             self.set_mark(

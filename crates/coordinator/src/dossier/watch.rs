@@ -86,7 +86,7 @@ pub struct Watch {
     /// A member's commit went back by itself.
     pub went_back: bool,
     /// From this offset on, only deliveries since this time count.
-    pub rewound: Option<(Offset, u64)>,
+    pub rewound: Option<(Offset, i64)>,
     /// When a look last became urgent. Later looks come ever more seldom.
     pub alerted_ms: u64,
     pub due_ms: Option<u64>,

@@ -85,6 +85,7 @@ impl Shard {
                 case.reopen_unjudged();
                 case.resume_steering();
                 case.sweep(true);
+                case.recall_moves();
             });
             self.schedule(&id);
         }
