@@ -2,6 +2,7 @@
 
 use std::env;
 use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
@@ -36,24 +37,33 @@ pub fn cached_tool(
     inputs: &[PathBuf],
     install: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
-    let mut wanted = Vec::new();
+    cached_in(&tools_dir()?, name, inputs, install)
+}
+
+fn cached_in(
+    tools: &Path,
+    name: &str,
+    inputs: &[PathBuf],
+    install: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
     for input in inputs {
-        wanted.extend(fs::read(input).with_context(|| format!("cannot read {}", input.display()))?);
+        fs::read(input).with_context(|| format!("cannot read {}", input.display()))?.hash(&mut hasher);
     }
-    let tools = tools_dir()?;
     let lock = File::create(tools.join(format!("{name}.lock")))?;
     lock.lock()?;
 
-    let directory = tools.join(name);
-    let stamp = directory.join(".installed-from");
-    if fs::read(&stamp).ok().as_ref() != Some(&wanted) {
+    // A checkout with other inputs may be using its own installation right now.
+    let directory = tools.join(format!("{name}-{:016x}", hasher.finish()));
+    let stamp = directory.join(".installed");
+    if !stamp.exists() {
         eprintln!("installing {name}");
         if directory.exists() {
             fs::remove_dir_all(&directory)?;
         }
         fs::create_dir(&directory)?;
         install(&directory).with_context(|| format!("cannot install {name}"))?;
-        fs::write(stamp, wanted)?;
+        fs::write(stamp, "")?;
     }
     Ok(directory)
 }
@@ -98,4 +108,25 @@ pub fn cargo() -> Command {
         }
     }
     command
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tool_is_installed_once_for_each_version_and_the_others_stay() {
+        let tools = tempfile::tempdir().unwrap();
+        let (pins, mut installed) = ([tools.path().join("pins")], Vec::new());
+        let directories = ["1", "2", "1"].map(|version| {
+            fs::write(&pins[0], version).unwrap();
+            let install = |directory: &Path| {
+                installed.push(version);
+                Ok(fs::write(directory.join("version"), version)?)
+            };
+            cached_in(tools.path(), "tool", &pins, install).unwrap()
+        });
+        assert_eq!(installed, ["1", "2"]);
+        assert_eq!(directories.map(|it| fs::read_to_string(it.join("version")).unwrap()), ["1", "2", "1"]);
+    }
 }
