@@ -13,6 +13,9 @@ use tidelog_wire::Offset;
 
 const MAX_CLIENT_IDS: usize = 2048;
 const MAX_RUNS_PER_CLIENT_ID: usize = 32;
+/// A fetch inside what was last served goes on from it if it comes this soon, as it does before a gap that
+/// compaction left. Later, it is a consumer starting again.
+const AT_ONCE_MS: u64 = 50;
 /// What a connection was served is kept this long after its end.
 pub(crate) const MEMORY_MS: u64 = 3_600_000;
 
@@ -138,8 +141,10 @@ impl Deliveries {
             return;
         }
         if let Some(trail) = self.latest(client, connection) {
+            let lowest =
+                if now_ms < trail.touched_ms + AT_ONCE_MS { trail.position } else { Offset(i64::MAX) };
             match &mut trail.served {
-                Some(so_far) if (trail.position..=so_far.end).contains(&position) => {
+                Some(so_far) if (lowest.min(so_far.end)..=so_far.end).contains(&position) => {
                     so_far.end = so_far.end.max(served.end);
                     trail.advanced_ms = trail.advanced_ms.or((position > so_far.start).then_some(now_ms));
                     return (trail.position, trail.touched_ms) = (position, now_ms);

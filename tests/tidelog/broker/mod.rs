@@ -4,6 +4,7 @@ mod admin;
 mod commits;
 mod connections;
 mod damage;
+mod extension;
 mod fetch;
 mod fetch_sessions;
 mod groups;

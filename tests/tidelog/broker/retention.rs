@@ -3,7 +3,10 @@
 use tidelog_wire::ErrorCode;
 use tidelog_wire::batch::{NewRecord, OwnedBatch, Sequenced};
 use tidelog_wire::compression::Codec;
+use tidelog_wire::extension::skips::GetSkips;
 
+use super::extension::{GROUP_RESOURCE, ask, replay_to};
+use super::member::GROUP;
 use super::{crash, segments, start};
 use crate::support::batches::*;
 use crate::support::eventually;
@@ -158,4 +161,38 @@ fn a_tombstone_outlives_its_key_until_its_own_time_is_up() {
     client.set(&topic, "delete.retention.ms", "0");
     compact_to(&mut client, &topic, &[2]);
     assert_eq!(client.bounds(&topic, 0), (0, 3));
+}
+
+/// Five segments of 600 kB and one record each, which a group has yet to read, all past the topic's limit.
+fn await_what_a_hold_spares(client: &mut Client, topic: &Topic, prepare: impl FnOnce(&mut Client)) {
+    client.find_coordinator(GROUP);
+    (0..5).for_each(|_| _ = client.produce(topic, 0, &large(&[now_ms() - HOUR_MS])).unwrap());
+    prepare(client);
+    client.set(topic, "retention.ms", "1");
+    assert_eq!(await_trim(client, topic), (3, 5));
+    let skip = eventually("the ledger has it", || ask(client, &GetSkips::default()).unwrap().pop());
+    assert_eq!(
+        (skip.first.0, skip.last.0, skip.hold_bytes, skip.recover_from),
+        (1, 2, Some(1_500_000), None)
+    );
+}
+
+#[test]
+fn a_hold_spares_what_fits_in_it_and_lets_go_once_that_is_read() {
+    let (broker, mut client, topic) = start(&EAGER, &SMALL_SEGMENTS);
+    await_what_a_hold_spares(&mut client, &topic, |client| {
+        client.commit(&requests::commit(GROUP, &topic, 0, 1)).unwrap();
+        client.ask(&requests::alter_setting(GROUP_RESOURCE, GROUP, "retention.hold.bytes", Some("1500000")));
+    });
+    assert!(broker.log().contains("group \"billing\" skips offsets 1 to 2 of orders-0: retention"));
+    client.commit(&requests::commit(GROUP, &topic, 0, 5)).unwrap();
+    eventually("the rest goes", || (client.bounds(&topic, 0) == (5, 5)).then_some(()));
+}
+
+#[test]
+fn what_a_group_is_reading_again_is_spared_within_the_brokers_cap() {
+    let (_broker, mut client, topic) = start(&[EAGER[0], "group.replay.hold.bytes=1500000"], &SMALL_SEGMENTS);
+    await_what_a_hold_spares(&mut client, &topic, |client| {
+        _ = ask(client, &replay_to("orders", 0, 1)).unwrap()
+    });
 }

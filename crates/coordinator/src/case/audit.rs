@@ -73,7 +73,7 @@ impl Case<'_> {
         for event in recent {
             for step in &event.moves {
                 let watch = self.dossier.watches.by_part.get_mut(&part_of(step));
-                watch.into_iter().for_each(|watch| watch.rewound = step.to.map(|to| (to, event.at_ms)));
+                watch.zip(step.to).into_iter().for_each(|(watch, to)| watch.add_move(to, event.at_ms));
             }
         }
     }
@@ -188,7 +188,7 @@ impl Case<'_> {
             self.look_at(part, now_ms + (waited_ms / 4).clamp(SOON_MS, LATER_MS));
         } else if has_moved {
             self.look_later(part);
-        } else if watch.rewound.is_none() && !is_behind {
+        } else if watch.moves.is_empty() && !is_behind {
             self.dossier.watches.by_part.remove(part);
         }
     }

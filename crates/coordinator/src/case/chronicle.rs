@@ -51,7 +51,12 @@ impl Case<'_> {
             let offsets = commits.iter().map(|(partition, committed)| (*partition, committed.offset));
             by_topic.insert(&**topic, Vec::from_iter(offsets.filter(|(_, offset)| offset.0 >= 0)));
         }
-        for (part, mark) in self.dossier.marks.iter().filter(|(part, _)| self.committed(part).is_none()) {
+        for (part, mark) in self
+            .dossier
+            .marks
+            .iter()
+            .filter(|(part, mark)| self.committed(part).is_none() && !mark.is_guess())
+        {
             by_topic.entry(&part.0).or_default().extend(mark.from.map(|from| (part.1, from)));
         }
         by_topic.values_mut().for_each(|offsets| offsets.sort_unstable());

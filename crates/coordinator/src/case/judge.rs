@@ -25,7 +25,7 @@ struct Hearing<'a> {
     finding: &'a Finding,
     verified: Option<Offset>,
     mark: Option<Mark>,
-    rewound_ago: Option<(Offset, u64)>,
+    moves: Vec<(Offset, i64)>,
     now_ms: i64,
 }
 
@@ -36,10 +36,8 @@ impl Hearing<'_> {
 
     /// What a run delivered that still counts.
     fn counted(&self, run: &Run) -> Range<Offset> {
-        match self.rewound_ago {
-            Some((to, ago_ms)) if run.touched_ago_ms > ago_ms => run.served.start..run.served.end.min(to),
-            _ => run.served.clone(),
-        }
+        let later = self.moves.iter().filter(|(_, at_ms)| run.touched_ago_ms > self.ago(*at_ms));
+        run.served.start..later.map(|(to, _)| *to).fold(run.served.end, Offset::min)
     }
 
     fn unserved(&self, range: Range<Offset>) -> Vec<Range<Offset>> {
@@ -47,7 +45,7 @@ impl Hearing<'_> {
     }
 
     fn is_complete(&self, from: Offset) -> bool {
-        let rewound = self.rewound_ago.filter(|(to, _)| *to <= from).map(|(_, ago_ms)| ago_ms);
+        let rewound = self.moves.iter().rfind(|(to, _)| *to <= from).map(|(_, at_ms)| self.ago(*at_ms));
         let started =
             self.mark.as_ref().filter(|mark| mark.start.is_some()).map(|mark| self.ago(mark.made_ms));
         self.finding.is_complete(from, rewound.or(started))
@@ -88,10 +86,8 @@ impl Case<'_> {
         let (part, now) = (&asked.part, self.now);
         let mark = self.dossier.marks.get(part).cloned();
         let watch = self.watch(part);
-        let rewound_ago =
-            watch.rewound.map(|(to, at_ms)| (to, now.wall_ms.saturating_sub(at_ms).max(0) as u64));
-        let mut hearing =
-            Hearing { asked, finding, verified: watch.verified, mark, rewound_ago, now_ms: now.wall_ms };
+        let (verified, moves) = (watch.verified, watch.moves.clone());
+        let mut hearing = Hearing { asked, finding, verified, mark, moves, now_ms: now.wall_ms };
 
         self.hear_start(&mut hearing);
         if hearing.awaits_first_fetch() {
@@ -120,10 +116,7 @@ impl Case<'_> {
             (watch.verified, watch.went_back) = (commit, true);
             self.note_all(self.dossier.ledger.turn(part, commit.unwrap_or_default()));
         }
-        let watch = self.watch(part);
-        if watch.rewound.is_some_and(|(_, at_ms)| at_ms + MEMORY_MS as i64 <= now.wall_ms) {
-            watch.rewound = None;
-        }
+        self.watch(part).moves.retain(|(_, at_ms)| at_ms + MEMORY_MS as i64 > now.wall_ms);
         let is_open =
             mark.as_ref().is_some_and(|mark| mark.doubt() != Doubt::None || mark.overtaken.is_some());
         self.set_mark(part, mark);
@@ -205,6 +198,9 @@ impl Case<'_> {
         let resets = finding.runs_of(&asked.readers).filter_map(|run| {
             let from = run.reset_from.filter(|from| (lowest..finding.log.start).contains(from))?;
             let is_since = run.began_ago_ms <= hearing.ago(overtaken.at_ms.min(mark.made_ms));
+            // One from before the last move led only to where that found the group.
+            let is_since =
+                is_since && hearing.moves.last().is_none_or(|it| run.began_ago_ms <= hearing.ago(it.1));
             (is_since && run.served.end >= verified).then(|| from.max(verified)..run.served.start)
         });
         let jump = resets.min_by_key(|jump| jump.end).filter(|jump| !jump.is_empty());
@@ -339,7 +335,7 @@ impl Case<'_> {
         let unjudged = verified.filter(|verified| Some(*verified) < left && *verified < to_readable);
         let watch = self.watch(part);
         (watch.verified, watch.went_back) = (unjudged.or(Some(to_readable)), false);
-        watch.rewound = Some((to, now.wall_ms));
+        watch.add_move(to, now.wall_ms);
         if to < log.start {
             let overtaken = Some(Overtaken { to: log.start, at_ms: now.wall_ms, hold_bytes: None });
             self.set_mark(

@@ -7,7 +7,7 @@ use tidelog_wire::Offset;
 use tidelog_wire::extension::skips::Cause;
 
 use super::Case;
-use crate::dossier::watch::{Doubt, Mark, Overtaken};
+use crate::dossier::watch::{Mark, Overtaken};
 use crate::{Part, Policy, Surroundings};
 
 /// Keeps what is unread, up to so many bytes beyond the topic's limits.
@@ -29,7 +29,7 @@ impl Case<'_> {
     /// The first offset that the group may still need.
     fn needs_from(&self, part: &Part) -> Option<Offset> {
         match self.dossier.marks.get(part) {
-            Some(mark) if !mark.was_read && matches!(mark.doubt(), Doubt::First { .. }) => Some(Offset(0)),
+            Some(mark) if mark.is_guess() => Some(Offset(0)),
             Some(mark) => self.committed(part).max(mark.from),
             None => self.committed(part),
         }

@@ -34,6 +34,11 @@ impl Mark {
         self.start.as_ref().map_or(Doubt::None, |start| start.doubt)
     }
 
+    /// Where the group first started is not known yet, and may lie before `from`.
+    pub fn is_guess(&self) -> bool {
+        !self.was_read && self.doubt() != Doubt::None
+    }
+
     /// There is reason to expect a skip, so a gap counts even where the evidence is not complete.
     pub fn is_suspect(&self) -> bool {
         matches!(self.doubt(), Doubt::Again { .. }) || self.overtaken.is_some() || self.cause == Cause::Reset
@@ -85,8 +90,8 @@ pub struct Watch {
     pub readers: Vec<Client>,
     /// A member's commit went back by itself.
     pub went_back: bool,
-    /// From this offset on, only deliveries since this time count.
-    pub rewound: Option<(Offset, i64)>,
+    /// The latest moves: from each offset on, only deliveries since its time count.
+    pub moves: Vec<(Offset, i64)>,
     /// When a look last became urgent. Later looks come ever more seldom.
     pub alerted_ms: u64,
     pub due_ms: Option<u64>,
@@ -95,7 +100,14 @@ pub struct Watch {
 }
 
 impl Watch {
+    const MAX_MOVES: usize = 4;
     const MAX_READERS: usize = 16;
+
+    pub fn add_move(&mut self, to: Offset, at_ms: i64) {
+        self.moves.retain(|(earlier, _)| *earlier < to);
+        self.moves.drain(..(self.moves.len() + 1).saturating_sub(Self::MAX_MOVES));
+        self.moves.push((to, at_ms));
+    }
 
     pub fn add_reader(&mut self, client: Client) {
         if !self.readers.contains(&client) {

@@ -1,7 +1,11 @@
 //! The coordinator on a clock that the tests move.
 
 mod expiry;
+mod history;
+mod ledger;
 mod random;
+mod replay;
+mod scene;
 mod static_members;
 mod timeouts;
 mod world;

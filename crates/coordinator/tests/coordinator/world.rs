@@ -207,6 +207,14 @@ impl World {
         ticket
     }
 
+    pub fn sync_with(&mut self, member: &Member, assignment: &[u8]) -> Ticket {
+        let (ticket, identity, generation) = (self.ticket(), member.identity(), member.generation);
+        let assignments = [(member.id(), assignment)].into();
+        let request = SyncRequest { identity, generation, assignments, ..SyncRequest::default() };
+        self.step(|shard, now, effects| shard.sync(now, ticket, GROUP, request, effects));
+        ticket
+    }
+
     /// `None` while the sync is held.
     pub fn synced(&mut self, ticket: Ticket) -> Option<Result<Bytes, ErrorCode>> {
         self.syncs.remove(&ticket).map(|answer| answer.map(|synced| synced.assignment))

@@ -1,0 +1,184 @@
+//! What goes into the ledger of skips, what does not, and what prevents it.
+
+use tidelog_coordinator::{Deliveries, Hold, StartPosition, Trim};
+use tidelog_wire::Offset;
+use tidelog_wire::extension::history::EventKind;
+use tidelog_wire::extension::skips::Cause;
+
+use crate::scene::*;
+use crate::world::*;
+
+/// Offsets 0 to 4 exist. A member starts at `first`, is served up to 5, and goes. Then 6 to 10 arrive.
+fn after_a_first_life(start: StartPosition, first: i64) -> Scene {
+    let mut scene = Scene::new(0..5);
+    scene.metadata.policy.start = start;
+    let (app, _) = scene.start();
+    scene.log.end = 6;
+    scene.fetch(&app, first..6);
+    scene.stop(app);
+    scene.log.end = 11;
+    scene
+}
+
+#[test]
+fn a_restart_at_the_end_is_entered_and_a_replay_recovers_it() {
+    let mut scene = after_a_first_life(StartPosition::Client, 5);
+    let (app, told) = scene.start();
+    scene.fetch(&app, 11..11);
+    scene.world.pass(10);
+    assert_eq!((told, scene.ledger()), (None, vec![(5..11, Cause::NoCommit, true)]));
+
+    scene.stop(app);
+    scene.log.end = 20;
+    let (app, _) = scene.start();
+    scene.fetch(&app, 20..20);
+    assert_eq!(scene.ledger(), [(5..20, Cause::NoCommit, true)]);
+
+    scene.stop(app);
+    scene.replay(5).unwrap();
+    let (app, _) = scene.start();
+    scene.fetch(&app, 5..20);
+    scene.commit(&app, 19);
+    assert_eq!(scene.ledger().len(), 1);
+    scene.commit(&app, 20);
+    assert_eq!(scene.ledger(), []);
+}
+
+#[test]
+fn without_the_old_leaders_evidence_the_entry_is_not_certain() {
+    let mut scene = after_a_first_life(StartPosition::Client, 5);
+    scene.deliveries = Deliveries::default();
+    scene.deliveries.take_over(scene.world.now.steady_ms, Offset(11));
+    let (app, _) = scene.start();
+    scene.fetch(&app, 11..11);
+    assert_eq!(scene.ledger(), [(5..11, Cause::NoCommit, false)]);
+}
+
+#[test]
+fn a_restart_at_the_start_is_no_skip_even_beside_a_namesake_at_the_end() {
+    let mut scene = after_a_first_life(StartPosition::Client, 0);
+    let ((app, _), namesake) = (scene.start(), App::named("app"));
+    scene.fetch(&namesake, 11..11);
+    scene.pass(600);
+    scene.fetch(&app, 0..11);
+    assert_eq!(scene.ledger(), []);
+}
+
+#[test]
+fn a_new_group_at_the_end_is_no_skip_even_beside_a_namesake_at_the_start() {
+    let mut scene = Scene::new(0..100);
+    let ((app, _), namesake) = (scene.start(), App::named("app"));
+    scene.fetch(&namesake, 0..30);
+    scene.fetch(&app, 100..100);
+    scene.pass(2000);
+    scene.stop(app);
+    let (app, _) = scene.start();
+    scene.fetch(&app, 100..100);
+    scene.commit(&app, 100);
+    assert_eq!(scene.ledger(), []);
+}
+
+#[test]
+fn a_pin_is_told_to_members_only_and_is_no_commit() {
+    let mut scene = after_a_first_life(StartPosition::FirstAssignment, 5);
+    scene.world.restart();
+    assert_eq!(scene.start().1, Some(5));
+    assert_eq!((scene.offset_for(&App::named("monitor")), scene.committed()), (None, None));
+    assert_eq!(after_a_first_life(StartPosition::Earliest, 0).start().1, Some(0));
+}
+
+#[test]
+fn an_added_partition_starts_at_its_first_record_or_is_entered() {
+    for reads_added in [true, false] {
+        let mut scene = Scene::new(0..5);
+        let mut app = scene.read_to(5);
+        (scene.metadata.partitions, scene.metadata.policy.reads_added) = (2, reads_added);
+        (scene.log, scene.deliveries) = (0..3, Deliveries::default());
+        scene.rebalance(&mut app);
+        let start = scene.offset_for(&app).unwrap_or(3);
+        scene.fetch(&app, start..3);
+        assert_eq!(
+            scene.ledger(),
+            Vec::from_iter((!reads_added).then_some((0..3, Cause::AddedPartition, true)))
+        );
+    }
+}
+
+#[test]
+fn a_group_that_returns_after_its_commit_expired_is_entered() {
+    let mut scene = Scene::new(0..50);
+    let app = scene.read_to(20);
+    scene.stop(app);
+    scene.pass(RETENTION_MS);
+    scene.expire();
+    scene.world.restart();
+    assert_eq!((scene.world.state(), scene.events()), (None, vec![EventKind::Expired]));
+    scene.deliveries = Deliveries::default();
+    let (app, _) = scene.start();
+    scene.fetch(&app, 50..50);
+    assert_eq!(scene.ledger(), [(20..50, Cause::ExpiredCommit, true)]);
+}
+
+#[test]
+fn a_tool_resets_and_a_consumer_that_assigns_by_hand_makes_progress() {
+    let mut scene = Scene::new(0..100);
+    let by_hand = App::named("by-hand");
+    for offset in [10, 20, 30] {
+        scene.fetch(&by_hand, offset - 10..offset);
+        scene.commit(&by_hand, offset);
+        scene.pass(500);
+    }
+    assert_eq!((scene.ledger(), scene.events()), (vec![], vec![]));
+    assert!(
+        scene.replay(0).unwrap_err().message.contains("'by-hand' on host assigns its partitions by hand")
+    );
+
+    drop(by_hand);
+    let tool = App::named("tool");
+    (40..=60).for_each(|offset| scene.commit(&tool, offset));
+    assert_eq!(
+        (scene.ledger(), scene.events()),
+        (vec![(30..60, Cause::Reset, true)], vec![EventKind::Reset])
+    );
+    scene.commit(&App::named("tool"), 5000);
+    assert_eq!((scene.ledger().len(), scene.events().len()), (1, 2));
+}
+
+#[test]
+fn a_member_that_seeks_forward_is_entered_but_not_one_whose_leader_was_restarted() {
+    let mut scene = Scene::new(0..100);
+    let app = scene.read_to(10);
+    scene.fetch(&app, 40..50);
+    scene.commit(&app, 50);
+    assert_eq!(scene.ledger(), [(10..40, Cause::Reset, true)]);
+
+    scene.deliveries = Deliveries::default();
+    scene.deliveries.take_over(scene.world.now.steady_ms, Offset(100));
+    scene.fetch(&app, 70..80);
+    scene.commit(&app, 80);
+    assert_eq!(scene.ledger().len(), 1);
+}
+
+#[test]
+fn a_held_group_keeps_its_commits_and_the_ledger_says_when_the_hold_gave_way() {
+    let mut scene = Scene::new(0..100);
+    scene.metadata.policy.hold_bytes = 777;
+    let app = scene.read_to(10);
+    scene.stop(app);
+    scene.pass(2 * RETENTION_MS);
+    scene.expire();
+    let (part, metadata) = (scene.part(), scene.metadata);
+    assert_eq!(
+        scene.world.shard.holds(scene.world.now, &metadata),
+        [(part.clone(), Hold { from: Offset(10), bytes: 777 })]
+    );
+
+    for start in [30, 60] {
+        let trims = [(part.clone(), Trim { start: Offset(start), is_retention: true })].into();
+        scene.world.step(|shard, now, effects| shard.foresee(now, &trims, &metadata, effects));
+        scene.log.start = start;
+        assert_eq!(scene.ledger(), [(10..start, Cause::Retention, true)]);
+    }
+    let skip = scene.world.shard.skips(None).unwrap().remove(0).within(None);
+    assert_eq!((skip.hold_bytes, skip.recover_from), (Some(777), None));
+}
