@@ -26,6 +26,8 @@ pub struct Node {
     pub catalog: SharedCatalog,
     pub control: Control,
     pub groups: Groups,
+    /// `group.audit.enable`.
+    pub audits: bool,
     pub lines: Lines,
     pub watch: Watch,
     pub traffic: Traffic,
@@ -51,6 +53,7 @@ impl Node {
             catalog,
             control,
             groups: Groups::default(),
+            audits: settings.flag("group.audit.enable"),
             lines: Lines::default(),
             watch,
             traffic: Traffic::default(),

@@ -52,6 +52,8 @@ pub struct Limits {
     pub initial_rebalance_delay_ms: u64,
     pub max_members: usize,
     pub offsets_retention_ms: i64,
+    /// Whether checkpoints are saved and progress is judged. Only a measurement of their cost does without.
+    pub audits: bool,
     pub history_retention_ms: i64,
     /// How much of a partition retention spares for a group that is reading it again.
     pub replay_hold_bytes: u64,

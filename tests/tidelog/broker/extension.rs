@@ -75,3 +75,9 @@ fn a_groups_settings_are_checked_and_kept_before_it_exists() {
         ["start.position", "retention.hold.bytes", "added.partitions"].map(|key| settings[key].clone());
     assert_eq!([start, hold, added], [("earliest".into(), 8), ("5".into(), 4), ("earliest".into(), 5)]);
 }
+
+#[test]
+fn a_broker_that_keeps_no_ledger_says_so() {
+    let (_broker, mut client, _) = start(&["group.audit.enable=false"], &[]);
+    assert_mentions(&ask(&mut client, &GetSkips::default()).unwrap_err().message, &["group.audit.enable"]);
+}

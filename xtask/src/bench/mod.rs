@@ -4,6 +4,7 @@
 
 mod client;
 mod failover;
+mod overhead;
 mod plan;
 mod table;
 mod usage;
@@ -19,6 +20,7 @@ use xtask::workspace::Profile;
 
 use client::Client;
 use failover::{BUSY, FAILOVER, ROLLING};
+use overhead::OVERHEAD;
 use plan::{Better, Load, SECTIONS, Section, Settings, Turn};
 use table::Row;
 
@@ -81,7 +83,7 @@ pub fn run(args: Args) -> Result<()> {
     });
     let chosen: Vec<_> = chosen.collect();
     ensure!(
-        [AT_REST, FAILOVER, ROLLING, BUSY].into_iter().any(wanted) || !chosen.is_empty(),
+        [AT_REST, FAILOVER, ROLLING, BUSY, OVERHEAD].into_iter().any(wanted) || !chosen.is_empty(),
         "nothing matches {:?}; there are:\n{}",
         args.filter,
         menu()
@@ -106,6 +108,9 @@ pub fn run(args: Args) -> Result<()> {
     if wanted(BUSY) {
         println!("{}", bench.busy()?);
     }
+    if wanted(OVERHEAD) {
+        println!("{}", bench.overhead()?);
+    }
     eprintln!("took {:.0?}", started.elapsed());
     Ok(())
 }
@@ -113,7 +118,10 @@ pub fn run(args: Args) -> Result<()> {
 fn menu() -> String {
     let loads = |section: &Section| section.loads.iter().map(|load| format!("\n  {}", load.name)).collect();
     let sections = SECTIONS.iter().map(|section| [section.title.to_owned(), loads(section)].concat());
-    sections.chain([AT_REST, FAILOVER, ROLLING, BUSY].map(str::to_owned)).collect::<Vec<_>>().join("\n")
+    sections
+        .chain([AT_REST, FAILOVER, ROLLING, BUSY, OVERHEAD].map(str::to_owned))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 struct Bench {

@@ -96,12 +96,12 @@ const AWAITED_RECORDS: Load = Load {
     program: Program::Python(&["single-records", "awaited"]),
     figures: &[CPU_EACH, WAIT_US],
 };
-const COMMITS: Load = Load {
+pub const COMMITS: Load = Load {
     name: "Synchronous commits",
     program: Program::Python(&["commits"]),
     figures: &[CPU_EACH, WAIT_US],
 };
-const FETCHES: Load =
+pub const FETCHES: Load =
     Load { name: "Fetch", program: Program::Python(&["fetches", "16384"]), figures: &[CPU_PER_GB] };
 
 const KAFKA_SYNCING: Settings = &[("log.flush.interval.messages", "1")];

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use tidelog_coordinator::{Audit, Bounds, Finding, Findings, Inquiry, Part};
-use tidelog_wire::{BrokerId, ErrorCode, Offset};
+use tidelog_wire::{BrokerId, ErrorCode, Offset, Refusal};
 use tokio::time::{sleep, sleep_until};
 
 use super::{Turn, on_shard, slots};
@@ -33,6 +33,12 @@ pub(super) async fn keep_auditing(node: Arc<Node>, index: usize) {
             _ = changes.changed() => {}
         }
     }
+}
+
+/// A broker that keeps no record must not answer as if nothing had happened.
+pub fn check_enabled(node: &Node) -> Result<(), Refusal> {
+    let cause = "This broker runs with group.audit.enable=false, so it knows of no skips or past positions.";
+    if node.audits { Ok(()) } else { Err(Refusal::new(ErrorCode::PolicyViolation, cause)) }
 }
 
 /// Settles what is open for one group of the shard, or for all, because somebody is about to look.
@@ -116,7 +122,9 @@ impl Query for Testify {
                 true => Ok(Offset(0)..Offset(0)),
                 false => Ok(replica.log().start()..replica.readable_end()?),
             });
-            Some(partition.deliveries.lock().testify(clock::steady_ms(), inquiry, log.ok()?))
+            let may_answer = node.audits || inquiry.is_empty();
+            let log = log.ok().filter(|_| may_answer);
+            Some(partition.deliveries.lock().testify(clock::steady_ms(), inquiry, log?))
         };
         let mut findings = Vec::with_capacity(self.inquiries.len());
         for asked in &self.inquiries {

@@ -58,6 +58,7 @@ impl Hosted {
             initial_rebalance_delay_ms: settings.number("group.initial.rebalance.delay.ms"),
             max_members: settings.number("group.max.size"),
             offsets_retention_ms: settings.number::<i64>("offsets.retention.minutes") * 60_000,
+            audits: node.audits,
             history_retention_ms: settings.number("group.history.retention.ms"),
             replay_hold_bytes: settings.number("group.replay.hold.bytes"),
         });

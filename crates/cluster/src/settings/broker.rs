@@ -37,6 +37,7 @@ pub(super) static OWN: &[Setting] = &[
     fixed("fetch.max.bytes", Kind::at_least(1024), "57671680", "The most record bytes in one reply to a fetch."),
     live("follower.replication.throttled.rate", Long(0),
         "The bytes a second at which each leader sends this broker the replicas that a reassignment adds."),
+    fixed("group.audit.enable", Flag, "true", "Whether groups have a history and a ledger of skips. It is there to measure their cost."),
     fixed("group.history.retention.ms", Long(1), "2592000000", "How long a group's history and skips are kept."),
     fixed("group.initial.rebalance.delay.ms", COUNT, "0", "How long an empty group waits for more members. 3000 with peers."),
     fixed("group.max.session.timeout.ms", COUNT, "1800000", "The longest session timeout that a member may ask for."),

@@ -67,7 +67,7 @@ impl Case<'_> {
         let mut has_moved = false;
         for (part, committed) in commits {
             let before = self.committed(&part);
-            if before != Some(committed.offset) {
+            if before != Some(committed.offset) && self.limits.audits {
                 if !std::mem::replace(&mut has_moved, true) {
                     self.before_moving(false);
                 }

@@ -45,7 +45,7 @@ impl Case<'_> {
         let (now_ms, outsiders) = (self.now.steady_ms, &mut self.dossier.outsiders);
         let consumer = outsiders.consumers.iter_mut().find(|it| it.connection.is_of(origin.connection));
         let is_trusted = consumer.map(|it| it.committed_ms = now_ms).is_some();
-        let is_flooded = outsiders.unjudged.len() >= MAX_UNJUDGED;
+        let is_flooded = outsiders.unjudged.len() >= MAX_UNJUDGED || !self.limits.audits;
         let (plain, doubtful): (Vec<_>, Vec<_>) = commits.partition(|(part, new)| {
             let before = self.committed(part);
             is_flooded
@@ -145,7 +145,12 @@ impl Case<'_> {
             let certain = finding.is_complete(passed.start, Some(LONGEST_PROCESSING_MS));
             if !is_consumer || Some(to) < from {
                 is_reset = true;
-                self.account_for_move(&part, from, step.to, &finding.log, certain);
+                // Retention may have passed the new offset only since.
+                let since = self.dossier.marks.get(&part).and_then(|mark| mark.overtaken);
+                let since = since.filter(|it| it.at_ms >= event.at_ms && to < it.to);
+                let start = if since.is_some() { finding.log.start.min(to) } else { finding.log.start };
+                self.account_for_move(&part, from, step.to, &(start..finding.log.end), certain);
+                since.into_iter().for_each(|overtaken| self.overtake(&part, overtaken));
             } else {
                 let still_there = passed.start.max(finding.log.start)..passed.end;
                 let was_overtaken = self.dossier.marks.get(&part).is_some_and(|it| it.overtaken.is_some());

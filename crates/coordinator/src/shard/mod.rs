@@ -269,7 +269,7 @@ impl Shard {
             Some(new) => drop(self.dossiers.insert(name.clone(), new)),
             None => {}
         }
-        self.audits.shift(name, audit_at_ms, next_audit_ms);
+        self.audits.shift(name, audit_at_ms, next_audit_ms.filter(|_| self.limits.audits));
         if was_steered {
             self.schedule(id);
         }

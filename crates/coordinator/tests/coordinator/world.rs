@@ -18,6 +18,7 @@ pub const LIMITS: Limits = Limits {
     initial_rebalance_delay_ms: 0,
     max_members: 100,
     offsets_retention_ms: RETENTION_MS as i64,
+    audits: true,
     history_retention_ms: 10 * RETENTION_MS as i64,
     replay_hold_bytes: 1 << 20,
 };

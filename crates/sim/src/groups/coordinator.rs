@@ -18,6 +18,7 @@ const LIMITS: Limits = Limits {
     initial_rebalance_delay_ms: 0,
     max_members: 100,
     offsets_retention_ms: i64::MAX,
+    audits: true,
     history_retention_ms: i64::MAX,
     replay_hold_bytes: 0,
 };

@@ -8,6 +8,7 @@ use crate::groups::{self, audit};
 impl Serve for GetHistory {
     async fn serve(self, caller: &Caller<'_>, _: &str) -> Result<History, Refusal> {
         let (node, group) = (caller.node, &self.group);
+        audit::check_enabled(node)?;
         audit::catch_up(node, groups::shard_for(node, group)?, Some(group)).await;
         groups::ask(node, group, |turn| turn.shard.history(turn.now, group)).await?
     }
@@ -16,6 +17,7 @@ impl Serve for GetHistory {
 impl Serve for GetPositions {
     async fn serve(self, caller: &Caller<'_>, _: &str) -> Result<Checkpoint, Refusal> {
         let (node, group) = (caller.node, &self.group);
+        audit::check_enabled(node)?;
         let mut checkpoint =
             groups::ask(node, group, |turn| turn.shard.positions(turn.now, group, self.as_of_ms)).await??;
         // An offset in an earlier topic of the same name means nothing now.

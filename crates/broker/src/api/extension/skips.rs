@@ -19,6 +19,7 @@ const WAIT: Duration = Duration::from_millis(200);
 impl Serve for GetSkips {
     async fn serve(self, caller: &Caller<'_>, _: &str) -> Result<Vec<Skip>, Refusal> {
         let node = caller.node;
+        audit::check_enabled(node)?;
         let shards = match &self.group {
             Some(group) => {
                 let unknown =
@@ -62,6 +63,7 @@ impl Query for ListSkips {
     type Answer = Result<Vec<Skip>, Refusal>;
 
     async fn answer(self, node: &Node) -> Self::Answer {
+        audit::check_enabled(node)?;
         let group = self.group.as_deref();
         let lists = join_all(self.shards.iter().map(|index| list(node, *index, group))).await;
         Ok(lists.into_iter().collect::<Result<Vec<_>, _>>()?.concat())

@@ -83,7 +83,8 @@ fn at_one(
         if matches!(read, Read::Cold(_)) { block_in_place(|| read.resolve()) } else { read.resolve() };
     let slice = slice.map_err(|error| partition.complain(error))?;
     let served_to = slice.as_ref().map_or(want.offset, |slice| slice.end.max(want.offset));
-    if status.advice.is_none() && want.noted.replace(Some(served_to)) != Some(served_to) {
+    if caller.node.audits && status.advice.is_none() && want.noted.replace(Some(served_to)) != Some(served_to)
+    {
         let served = want.offset..served_to;
         partition.deliveries.lock().note_served(clock::steady_ms(), client, &caller.connection, served);
     }
