@@ -310,7 +310,7 @@ impl Finding {
         clients.iter().filter_map(|client| self.runs.get(&client.id)).flatten()
     }
 
-    pub(crate) fn runs_of(&self, clients: &[Client]) -> impl Iterator<Item = &Run> {
+    pub(crate) fn runs_of(&self, clients: &[Client]) -> impl Iterator<Item = &Run> + Clone {
         let own = |client: &Client| {
             let host = client.host;
             self.runs.get(&client.id).into_iter().flatten().filter(move |run| run.host == host)

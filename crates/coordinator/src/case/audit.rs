@@ -14,7 +14,7 @@ const SOON_MS: u64 = 250;
 /// Plain progress is judged at multiples of this, so that the groups of a shard share their questions.
 const LATER_MS: u64 = 10_000;
 const RETRY_MS: u64 = 1000;
-/// With no member to watch, a doubt is followed up for this long.
+/// A doubt is followed up for this long, or ten times that while a member reads. Then a commit or a sweep must wake it.
 const PATIENCE_MS: u64 = 90_000;
 
 /// What one group's audit is about, as it stood before the evidence was gathered.
@@ -59,7 +59,9 @@ impl Case<'_> {
     /// Compares every position with its log, in case the news of a deletion was missed.
     pub(crate) fn sweep(&mut self, soon: bool) {
         let committed = self.group.offsets.all().map(|(part, _)| part);
-        for part in committed.chain(self.dossier.marks.keys().cloned()).collect::<Vec<_>>() {
+        // With neither a commit nor a member, a mark can wait for the group's return.
+        let marked = self.dossier.marks.keys().filter(|_| self.group.membership.size() > 0).cloned();
+        for part in committed.chain(marked).collect::<Vec<_>>() {
             if soon { self.look_soon(&part) } else { self.look_later(&part) }
         }
     }
@@ -163,16 +165,16 @@ impl Case<'_> {
             match findings.get(part) {
                 Some(finding) => {
                     let is_open = self.judge(asked, finding);
-                    self.look_again(asked, is_open);
+                    self.look_again(asked, is_open, true);
                 }
-                None if self.dossier.topics.contains_key(&part.0) => self.look_again(asked, true),
+                None if self.dossier.topics.contains_key(&part.0) => self.look_again(asked, true, false),
                 None => drop(self.dossier.watches.by_part.remove(part)),
             }
         }
         self.plan_audit();
     }
 
-    fn look_again(&mut self, asked: &Asked, is_open: bool) {
+    fn look_again(&mut self, asked: &Asked, is_open: bool, was_heard: bool) {
         let (part, now_ms) = (&asked.part, self.now.steady_ms);
         self.dossier.watches.outdate(part);
         let (has_moved, is_recovering) =
@@ -181,10 +183,11 @@ impl Case<'_> {
         let watch = self.watch(part);
         watch.due_ms = None;
         let waited_ms = now_ms.saturating_sub(watch.alerted_ms);
+        let patience_ms = if asked.is_running { 10 * PATIENCE_MS } else { PATIENCE_MS };
         let is_behind = watch.verified < asked.commit;
         if has_moved && (is_recovering || is_marked) {
             self.look_at(part, now_ms + SOON_MS);
-        } else if is_open && (asked.is_running || is_behind || waited_ms < PATIENCE_MS) {
+        } else if is_open && (waited_ms < patience_ms || is_behind && !was_heard) {
             self.look_at(part, now_ms + (waited_ms / 4).clamp(SOON_MS, LATER_MS));
         } else if has_moved {
             self.look_later(part);

@@ -57,7 +57,7 @@ impl Case<'_> {
             .iter()
             .filter(|(part, mark)| self.committed(part).is_none() && !mark.is_guess())
         {
-            by_topic.entry(&part.0).or_default().extend(mark.from.map(|from| (part.1, from)));
+            by_topic.entry(&part.0).or_default().extend(mark.earliest().map(|from| (part.1, from)));
         }
         by_topic.values_mut().for_each(|offsets| offsets.sort_unstable());
         by_topic.into_iter().collect()

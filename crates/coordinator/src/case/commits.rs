@@ -1,5 +1,7 @@
 //! Storing and deleting commits.
 
+use std::collections::BTreeSet;
+
 use tidelog_wire::extension::history::{Actor, Event, EventKind};
 use tidelog_wire::extension::skips::Cause;
 use tidelog_wire::{ErrorCode, Offset};
@@ -54,7 +56,7 @@ impl Case<'_> {
         } else {
             self.accept(offsets.into_iter().map(|(topic, index, it)| ((topic, index), it)), Some(client));
         }
-        self.stop_where_asked();
+        self.stop_where_asked(false);
         Ok(())
     }
 
@@ -73,6 +75,7 @@ impl Case<'_> {
                 }
                 self.follow(&part, before, committed.offset, reader);
             }
+            self.dossier.helm.has_new_stops |= self.reaches_stop(&part, committed.offset);
             self.store(part, Some(committed));
         }
     }
@@ -132,7 +135,16 @@ impl Case<'_> {
                 self.store(part, None);
             }
         }
+        self.forget_unread_topics();
         self.log(Event { moves, ..self.event(kind, by, "") });
+    }
+
+    /// A topic of which nothing is left is new to the group, with however many partitions it then has.
+    pub(super) fn forget_unread_topics(&mut self) {
+        let mut unread: BTreeSet<_> = self.dossier.topics.keys().collect();
+        let read = self.group.offsets.by_topic().map(|(name, _)| name);
+        read.chain(self.dossier.marks.keys().map(|(name, _)| name)).for_each(|name| _ = unread.remove(name));
+        self.note_all(unread.into_iter().map(|name| Note::Topic(name.clone(), None)).collect());
     }
 
     /// Leaves only the history and the ledger, so that a new group of this name starts as its clients choose.
@@ -142,7 +154,7 @@ impl Case<'_> {
         if !parts.is_empty() {
             self.delete_offsets(parts, EventKind::GroupDeleted, Some(by));
         }
-        self.note_all(self.dossier.topics.keys().map(|name| Note::Topic(name.clone(), None)).collect());
+        self.forget_unread_topics();
         self.stop_steering();
     }
 
@@ -154,6 +166,11 @@ impl Case<'_> {
 
     /// Forgets the topics that no longer exist. The ledger and the history keep them.
     pub fn forget_topics(&mut self, around: &dyn Surroundings) {
+        let mut aims = self.dossier.helm.steering.replay.iter().flat_map(|replay| &replay.aims);
+        if aims.any(|(part, aim)| around.topic(&part.0).is_none_or(|topic| topic.id != aim.topic.id)) {
+            self.abandon_replay(None, "One of its topics was deleted.");
+            self.steer();
+        }
         let commits = self.group.offsets.by_topic().flat_map(|(name, commits)| {
             let topic = around.topic(name);
             let gone = commits.iter().filter(move |(_, it)| !topic.is_some_and(|topic| it.is_for(topic.id)));

@@ -23,13 +23,14 @@ const UNASSIGNED_MS: u64 = 300_000;
 const ROUND_MS: u64 = 500;
 
 impl Case<'_> {
-    fn keep_guards_soon(&mut self) {
+    pub(super) fn keep_guards_soon(&mut self) {
         self.dossier.helm.due_ms.get_or_insert(self.now.steady_ms + ROUND_MS);
     }
 
     pub(super) fn begin_probation(&mut self, part: &Part) {
         let unread = Probation::Unread { since_ms: self.now.steady_ms, assigned_ms: None };
         self.dossier.helm.probations.insert(part.clone(), unread);
+        self.dossier.helm.moved_ms = self.now.steady_ms;
         self.keep_guards_soon();
     }
 
@@ -37,7 +38,8 @@ impl Case<'_> {
     pub(crate) fn resume_steering(&mut self) {
         let helm = &mut self.dossier.helm;
         helm.revision = u64::from(helm.steering.stage != Stage::Settled);
-        helm.due_ms = (helm.revision > 0).then_some(self.now.steady_ms);
+        helm.has_new_stops = !helm.steering.stops.is_empty();
+        helm.due_ms = (helm.revision > 0 || helm.has_new_stops).then_some(self.now.steady_ms);
         if helm.steering.guards.is_empty() {
             return;
         }
@@ -64,7 +66,10 @@ impl Case<'_> {
         };
         let (offset, is_rewind) = (Some(new.offset), guard.old >= guard.to);
         let is_stale = match (member, &mut *probation) {
-            (None, Probation::Unread { .. }) => helm.steering.former.contains(&client),
+            // A member that was dropped may commit as if it had never been one.
+            (None, Probation::Unread { .. }) => {
+                self.now.steady_ms < helm.moved_ms + HOLD_MS && helm.steering.former.contains(&client)
+            }
             (None, _) => false,
             (Some((_, generation)), _) if generation < guard.generation => true,
             (Some(_), Probation::Unread { .. }) => true,
@@ -189,7 +194,7 @@ impl Case<'_> {
                 self.accept(holding.held.map(|held| (part, held.committed)).into_iter(), holding.reader);
             }
         }
-        self.stop_where_asked();
+        self.stop_where_asked(true);
     }
 
     /// Ends the guards whose time is up.

@@ -7,10 +7,8 @@ use tidelog_wire::extension::skips::Cause;
 
 use super::Case;
 use super::audit::Asked;
-use crate::dossier::ledger::Circumstances;
 use crate::dossier::watch::{Doubt, Mark, Overtaken};
 use crate::evidence::{Finding, MEMORY_MS, Run, gaps};
-use crate::{Part, Skipped};
 
 /// A namesake may fetch first, and further on. The member has this long to show where it really began.
 pub(super) const NAMESAKE_GRACE_MS: u64 = 1000;
@@ -119,6 +117,10 @@ impl Case<'_> {
         self.watch(part).moves.retain(|(_, at_ms)| at_ms + MEMORY_MS as i64 > now.wall_ms);
         let is_open =
             mark.as_ref().is_some_and(|mark| mark.doubt() != Doubt::None || mark.overtaken.is_some());
+        let stood_at = self.dossier.marks.get(part).filter(|it| !it.is_guess()).and_then(Mark::earliest);
+        if asked.commit.is_none() && stood_at.is_some() && stood_at < mark.as_ref().and_then(Mark::earliest) {
+            self.before_moving(true);
+        }
         self.set_mark(part, mark);
         is_open || asked.commit > Some(finding.log.end)
     }
@@ -155,14 +157,24 @@ impl Case<'_> {
                 let has_lost_nothing = mark.overtaken.is_none() || !mark.was_read;
                 if let Some(began) = at_the_end.or(below).filter(|_| has_lost_nothing) {
                     hearing.verified = Some(began);
-                    mark.was_read = true;
+                    (mark.was_read, mark.lowest) = (true, starts().min().filter(|lowest| *lowest < began));
                 }
-                if at_the_end.is_some() || mark.was_read && started_ago_ms > START_KNOWN_AFTER_MS {
+                if mark.was_read && started_ago_ms > START_KNOWN_AFTER_MS {
                     start.doubt = Doubt::None;
                 }
             }
             Doubt::Again { same_member, .. } => {
-                let Some(began) = starts().min() else { return };
+                let Some(began) = starts().min() else {
+                    let covers = |run: &Run| run.is_current && Some(run.served.start) <= hearing.verified;
+                    if same_member
+                        && started_ago_ms > START_KNOWN_AFTER_MS
+                        && finding.runs_of(&client).any(covers)
+                    {
+                        start.doubt = Doubt::None;
+                        hearing.mark = Some(mark);
+                    }
+                    return;
+                };
                 // What the member before it has committed meanwhile is that one's progress.
                 if let (Some(verified), Some(commit)) = (hearing.verified, hearing.commit())
                     && (verified..began).contains(&commit)
@@ -183,7 +195,18 @@ impl Case<'_> {
                     self.enter(hearing, passed.clone(), mark.cause, is_complete && !was_served);
                 }
                 hearing.verified = Some(passed.start.max(began));
-                (start.doubt, mark.was_read) = (Doubt::None, true);
+                let is_certain = !was_served && is_complete;
+                start.doubt = if is_certain { Doubt::Entered { from: passed.start } } else { Doubt::None };
+                (mark.was_read, mark.lowest) = (true, mark.lowest.filter(|_| passed.is_empty()));
+            }
+            Doubt::Entered { from } => {
+                let has_rival = starts().any(|began| began <= from);
+                if has_rival {
+                    self.note_all(self.dossier.ledger.doubt(&hearing.asked.part, from, start.at_ms));
+                }
+                if has_rival || started_ago_ms > START_KNOWN_AFTER_MS {
+                    start.doubt = Doubt::None;
+                }
             }
         }
         hearing.mark = Some(mark);
@@ -221,7 +244,11 @@ impl Case<'_> {
             let runs = hearing.finding.runs_of(&hearing.asked.readers);
             let leading_here = runs.filter(|run| run.served.start < verified && verified <= run.served.end);
             if let Some(run) = leading_here.min_by_key(|run| run.began_ago_ms) {
-                self.note_all(self.dossier.ledger.recover(part, &(run.served.start..verified)));
+                self.note_all(self.dossier.ledger.recover(
+                    part,
+                    &(run.served.start..verified),
+                    hearing.finding.log.start,
+                ));
             }
         }
         if verified < commit {
@@ -238,16 +265,28 @@ impl Case<'_> {
         let has_fetched = hearing.finding.runs_named(&asked.readers).next().is_some();
         let mut skipped = hearing.unserved(range.clone());
         for gap in &mut skipped {
-            if suspect.is_none() && !hearing.is_complete(gap.start) {
+            // A leader that saw the reader get to the gap would have seen it go through.
+            let mut runs = hearing.finding.runs_of(&asked.readers);
+            let was_watched = runs.clone().any(|run| run.served.start == gap.end)
+                && runs.any(|run| {
+                    run.served.end == gap.start
+                        && hearing.finding.is_complete(gap.start, Some(run.touched_ago_ms))
+                });
+            if suspect.is_none() && !hearing.is_complete(gap.start) && !was_watched {
                 gap.start = hearing.finding.watched_from().clamp(gap.start, gap.end);
             }
             if suspect.is_some() || !asked.readers.is_empty() {
-                self.enter(hearing, gap.clone(), cause, hearing.is_complete(gap.start) && has_fetched);
+                self.enter(
+                    hearing,
+                    gap.clone(),
+                    cause,
+                    (was_watched || hearing.is_complete(gap.start)) && has_fetched,
+                );
             }
         }
         if self.dossier.ledger.awaits_recovery(&asked.part) {
             for read in gaps(range, skipped.into_iter()) {
-                self.note_all(self.dossier.ledger.recover(&asked.part, &read));
+                self.note_all(self.dossier.ledger.recover(&asked.part, &read, hearing.finding.log.start));
             }
         }
     }
@@ -265,8 +304,14 @@ impl Case<'_> {
         if !mark.was_read && matches!(mark.doubt(), Doubt::First { .. }) && asked.is_running {
             return;
         }
+        // A group that never commits may be gone for good. If it is not, its next start tells.
+        if asked.commit.is_none() && !asked.is_running {
+            return;
+        }
         // A running consumer may hold records that it has yet to commit.
-        let in_hand = finding.runs_named(&asked.readers).filter(|run| asked.is_running && run.is_current);
+        let in_hand = finding
+            .runs_named(&asked.readers)
+            .filter(|run| asked.is_running && (run.is_current || asked.commit.is_none()));
         let lost = gaps(verified..start, in_hand.map(|run| hearing.counted(run)));
         if let Some(first) = lost.first() {
             let certain = !asked.is_running || finding.is_complete(first.start, Some(DELETION_DUE_WITHIN_MS));
@@ -278,73 +323,5 @@ impl Case<'_> {
     fn enter(&mut self, hearing: &Hearing<'_>, range: Range<Offset>, cause: Cause, certain: bool) {
         let hold_bytes = hearing.mark.as_ref().and_then(|mark| mark.overtaken?.hold_bytes);
         self.enter_skip(&hearing.asked.part, range, hearing.finding.log.start, (cause, certain, hold_bytes));
-    }
-
-    /// What lies before `log_start` is entered apart, since no replay can bring it back.
-    fn enter_skip(
-        &mut self,
-        part: &Part,
-        range: Range<Offset>,
-        log_start: Offset,
-        (cause, certain, hold_bytes): (Cause, bool, Option<u64>),
-    ) {
-        let topic_id = self.dossier.topics.get(&part.0).map(|topic| topic.id);
-        let existing = Circumstances { topic_id, cause, certain, deleted: false, hold_bytes };
-        let deleted = Circumstances { cause: Cause::Retention, deleted: true, ..existing };
-        let pieces = [
-            (range.start..range.end.min(log_start), deleted),
-            (range.start.max(log_start)..range.end, existing),
-        ];
-        for (piece, how) in pieces {
-            for range in self.dossier.ledger.news(part, topic_id, piece) {
-                self.note_all(self.dossier.ledger.enter(self.now.wall_ms, part, range.clone(), how));
-                let (group, part) = (self.id().clone(), part.clone());
-                self.effects.skipped.push(Skipped { group, part, range, cause: how.cause, certain });
-            }
-        }
-    }
-
-    /// A replay or a tool has moved the commit. What a move forward passes is skipped.
-    pub(super) fn account_for_move(
-        &mut self,
-        part: &Part,
-        from: Option<Offset>,
-        to: Option<Offset>,
-        log: &Range<Offset>,
-        certain: bool,
-    ) {
-        let Some(to) = to else { return self.forget_partition(part) };
-        let (now, mark) = (self.now, self.dossier.marks.get(part));
-        let hold_bytes = mark.and_then(|mark| mark.overtaken?.hold_bytes);
-        let verified = self.watch(part).verified;
-        let left = from.filter(|from| *from <= log.end).max(verified);
-        self.dossier.watches.outdate(part);
-        if to > log.end {
-            // The client's own reset decides, or the log grows until the commit is in it.
-            let mark = left.map(|_| Mark::new(now.wall_ms, verified.or(left), Cause::Reset));
-            self.set_mark(part, mark);
-            return self.look_later(part);
-        }
-        let to_readable = to.max(log.start);
-        if let Some(left) = left {
-            self.enter_skip(part, left..to_readable, log.start, (Cause::Reset, certain, hold_bytes));
-        }
-        self.note_all(self.dossier.ledger.turn(part, to_readable));
-
-        // Progress from before the move that has not been judged yet stays to be.
-        let unjudged = verified.filter(|verified| Some(*verified) < left && *verified < to_readable);
-        let watch = self.watch(part);
-        (watch.verified, watch.went_back) = (unjudged.or(Some(to_readable)), false);
-        watch.add_move(to, now.wall_ms);
-        if to < log.start {
-            let overtaken = Some(Overtaken { to: log.start, at_ms: now.wall_ms, hold_bytes: None });
-            self.set_mark(
-                part,
-                Some(Mark { overtaken, ..Mark::new(now.wall_ms, Some(log.start), Cause::Retention) }),
-            );
-        } else if unjudged.is_none() {
-            self.set_mark(part, None);
-        }
-        self.look_soon(part);
     }
 }

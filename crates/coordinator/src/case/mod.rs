@@ -8,6 +8,7 @@ mod judge;
 mod outsiders;
 mod replay;
 mod retention;
+mod skips;
 mod starts;
 mod steer;
 

@@ -10,7 +10,7 @@ use super::chronicle::{move_of, part_of};
 use crate::dossier::Note;
 use crate::dossier::history::Entry;
 use crate::dossier::outsiders::{Consumer, Unjudged};
-use crate::evidence::{Client, Finding, Run, gaps};
+use crate::evidence::{Client, Finding, Run, Trace, gaps};
 use crate::{Committed, Findings, Origin, Part};
 
 const JUDGE_AFTER_MS: u64 = 300;
@@ -44,7 +44,11 @@ impl Case<'_> {
         let commits = offsets.into_iter().map(|(topic, index, committed)| ((topic, index), committed));
         let (now_ms, outsiders) = (self.now.steady_ms, &mut self.dossier.outsiders);
         let consumer = outsiders.consumers.iter_mut().find(|it| it.connection.is_of(origin.connection));
-        let is_trusted = consumer.map(|it| it.committed_ms = now_ms).is_some();
+        let is_known = consumer.is_some();
+        let (is_trusted, event) = consumer.map_or((false, None), |consumer| {
+            consumer.committed_ms = now_ms;
+            (consumer.is_trusted, consumer.event.take())
+        });
         let is_flooded = outsiders.unjudged.len() >= MAX_UNJUDGED || !self.limits.audits;
         let (plain, doubtful): (Vec<_>, Vec<_>) = commits.partition(|(part, new)| {
             let before = self.committed(part);
@@ -53,10 +57,21 @@ impl Case<'_> {
                 || before == Some(new.offset)
                 || is_trusted && before < Some(new.offset)
         });
+        self.note_all(event.map(|id| Note::Event(id, None)).into_iter().collect());
+        // A consumer that has caught up commits the same again and again.
+        if !is_known && doubtful.is_empty() && !plain.is_empty() && !is_flooded {
+            self.meet_consumer(origin.connection.trace(), origin.actor(""), false, None);
+        }
         self.accept(plain.into_iter(), Some(origin.client()));
         if !doubtful.is_empty() {
             self.store_unjudged(doubtful, origin);
         }
+    }
+
+    fn meet_consumer(&mut self, connection: Trace, who: Actor, is_trusted: bool, event: Option<u64>) {
+        let consumers = &mut self.dossier.outsiders.consumers;
+        consumers.retain(|it| it.connection.is_open() && !it.connection.is_same(&connection));
+        consumers.push(Consumer { connection, who, committed_ms: self.now.steady_ms, is_trusted, event });
     }
 
     fn store_unjudged(&mut self, commits: Vec<(Part, Committed)>, origin: Origin<'_>) {
@@ -77,6 +92,7 @@ impl Case<'_> {
         });
         let mut moves = Vec::new();
         for (part, committed) in commits {
+            self.dossier.helm.has_new_stops |= self.reaches_stop(&part, committed.offset);
             if run.latest.insert(part.clone(), committed.offset).is_none() {
                 self.watch(&part);
                 self.dossier.watches.outdate(&part);
@@ -138,6 +154,15 @@ impl Case<'_> {
         let seen: Vec<_> = seen.filter(|(step, _)| is_live(&&part_of(step))).collect();
         let is_consumer = seen.iter().any(|(_, finding)| !served(finding).is_empty());
 
+        // A namesake may have been served as much, but seldom from just where the group stood.
+        let is_proven = seen.iter().any(|(step, finding)| {
+            let from = step.from.map(|from| from.max(finding.log.start));
+            finding
+                .runs_of(&client)
+                .filter(is_since)
+                .any(|run| from.is_none_or(|from| from == run.served.start))
+        });
+
         let mut is_reset = !is_consumer;
         for (step, finding) in seen {
             let (part, from, to) = (part_of(step), step.from, step.to.unwrap_or_default());
@@ -163,12 +188,15 @@ impl Case<'_> {
             }
         }
         if is_consumer {
-            let (consumers, connection) = (&mut self.dossier.outsiders.consumers, run.connection.clone());
-            consumers.retain(|it| it.connection.is_open() && !it.connection.is_same(&connection));
-            let who = event.by.clone().unwrap_or_default();
-            consumers.push(Consumer { connection, who, committed_ms: self.now.steady_ms });
+            let provisional = (!is_reset && !is_proven).then_some(id);
+            self.meet_consumer(
+                run.connection.clone(),
+                event.by.clone().unwrap_or_default(),
+                true,
+                provisional,
+            );
         }
-        match is_reset {
+        match is_reset || !is_proven {
             true => self.confirm_reset(event, run),
             false => self.note(Note::Event(id, None)),
         }

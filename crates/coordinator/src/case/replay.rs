@@ -8,7 +8,7 @@ use tidelog_wire::extension::steering::{Stage, StartReplay, Underway};
 use tidelog_wire::{ErrorCode, LeaderEpoch, Offset, Refusal};
 use uuid::Uuid;
 
-use super::chronicle::move_of;
+use super::chronicle::{move_of, part_of};
 use super::{Bounds, Case};
 use crate::dossier::helm::{Aim, Guard, Replay};
 use crate::{Committed, GroupState, Part, Surroundings};
@@ -106,10 +106,10 @@ impl Case<'_> {
         let is_paused = |(topic, partition): &Part| steering.paused.covers(topic, *partition);
         let is_free = stage != Stage::Draining && replay.aims.keys().all(is_paused);
         if self.group.membership.state() == GroupState::Empty {
-            self.write(replay, Stage::Settled);
+            self.write(replay);
         } else if is_free {
             self.change_steering(|steering| steering.former = former);
-            self.write(replay, stage);
+            self.write(replay);
         } else {
             self.redirect(Stage::Draining, |steering| {
                 (steering.replay, steering.former) = (Some(replay), former)
@@ -119,7 +119,7 @@ impl Case<'_> {
     }
 
     /// No member has the partitions.
-    pub(super) fn write(&mut self, replay: Replay, next: Stage) {
+    pub(super) fn write(&mut self, replay: Replay) {
         let (membership, steering) = (&self.group.membership, &self.dossier.helm.steering);
         let was_running = steering.replay.is_some() || membership.state() != GroupState::Empty;
         let is_forming = membership.state() == GroupState::CompletingRebalance && steering.replay.is_some();
@@ -129,7 +129,7 @@ impl Case<'_> {
         self.before_moving(true);
         self.close_set_aside();
 
-        let mut moves = Vec::new();
+        let (mut moves, mut is_freed, rewound_from) = (Vec::new(), false, self.rewound_from());
         for (part, aim) in replay.aims {
             self.meet_topic(&part.0, aim.topic);
             let (stored, held) = (self.committed(&part), self.release_guard(&part));
@@ -138,6 +138,11 @@ impl Case<'_> {
             let old = from.or(self.watch(&part).verified);
             if replay.steps_over && old.is_none() {
                 self.watch(&part).verified = aim.to.map(|to| to + -1);
+            }
+            // Undoing a rewind passes only what the group has had.
+            let is_undo = to.is_some() && rewound_from.get(&part) == to.as_ref() && !replay.steps_over;
+            if is_undo {
+                self.watch(&part).verified = to;
             }
             let announced = self.dossier.marks.get(&part).and_then(|mark| mark.overtaken);
             self.account_for_move(&part, stored, to, &aim.log, true);
@@ -161,8 +166,11 @@ impl Case<'_> {
             steering.rereads.extend(to.filter(|to| *to < reread_to).map(|_| (part.clone(), reread_to)));
             steering.stops.remove(&part);
             steering.stops.extend(aim.until.map(|until| (part.clone(), until)));
-            if aim.until.is_some() && aim.until <= to {
-                steering.paused.partitions.insert((part.0.to_string(), part.1));
+            let key = (part.0.to_string(), part.1);
+            match aim.until {
+                Some(_) if aim.until <= to => _ = steering.paused.partitions.insert(key),
+                Some(_) => is_freed |= steering.paused.partitions.remove(&key),
+                None => {}
             }
             steering.guards.remove(&part);
             if was_running {
@@ -172,21 +180,34 @@ impl Case<'_> {
         }
         let Underway { token, how, by, .. } = replay.about;
         self.log(Event { token: Some(token), moves, ..self.event(EventKind::Replay, Some(by), &how) });
-        match was_withheld {
-            true => self.redirect(next, |stored| *stored = steering),
+        self.forget_unread_topics();
+        match was_withheld || is_freed {
+            true => self.redirect(Stage::HandingBack, |stored| *stored = steering),
             false => self.change_steering(|stored| *stored = steering),
         }
     }
 
+    /// Where each partition was before its last move, if that took it back.
+    fn rewound_from(&self) -> BTreeMap<Part, Offset> {
+        let events = self.dossier.history.events.values().map(|entry| &entry.event);
+        let moves = events.filter(|event| event.kind.can_be_undone()).flat_map(|event| &event.moves);
+        let last: BTreeMap<_, _> = moves.map(|step| ((&step.topic, step.partition), step)).collect();
+        let rewinds = last.into_values().filter(|step| step.to.is_some() && step.to < step.from);
+        rewinds.filter_map(|step| Some((part_of(step), step.from?))).collect()
+    }
+
     pub fn cancel_replay(&mut self, by: Actor) -> Result<(), Refusal> {
-        let steering = &self.dossier.helm.steering;
-        if steering.replay.is_none() {
+        if self.dossier.helm.steering.replay.is_none() {
             let cause = "No replay is waiting to be written. One that has been can be undone.";
             return Err(Refusal::new(ErrorCode::InvalidRequest, cause));
         }
-        let next = if steering.paused.is_nothing() { Stage::HandingBack } else { Stage::Draining };
-        self.give_up(Some(by), "", next);
+        self.abandon_replay(Some(by), "");
         Ok(())
+    }
+
+    pub(super) fn abandon_replay(&mut self, by: Option<Actor>, why: &str) {
+        let is_paused = !self.dossier.helm.steering.paused.is_nothing();
+        self.give_up(by, why, if is_paused { Stage::Draining } else { Stage::HandingBack });
     }
 
     pub(super) fn give_up(&mut self, by: Option<Actor>, why: &str, next: Stage) {

@@ -30,7 +30,7 @@ impl Case<'_> {
     fn needs_from(&self, part: &Part) -> Option<Offset> {
         match self.dossier.marks.get(part) {
             Some(mark) if mark.is_guess() => Some(Offset(0)),
-            Some(mark) => self.committed(part).max(mark.from),
+            Some(mark) => self.committed(part).max(mark.earliest()),
             None => self.committed(part),
         }
     }

@@ -52,8 +52,12 @@ impl Case<'_> {
                 mark.is_none_or(|mark| pin(mark, policy).is_some() || !self.is_known(mark, owner))
             }
             (None, mark, Some(bounds)) => {
-                let is_needed = policy.start == StartPosition::FirstAssignment;
-                is_needed && mark.is_none() && !bounds.contains_key(part) && around.topic(&part.0).is_some()
+                let is_needed = match policy.start {
+                    StartPosition::Client => false,
+                    StartPosition::FirstAssignment => mark.is_none(),
+                    StartPosition::Earliest => true,
+                };
+                is_needed && !bounds.contains_key(part) && around.topic(&part.0).is_some()
             }
         };
         let missing = owned.iter().filter(|(part, owner)| needs_bounds(part, owner));
@@ -67,7 +71,8 @@ impl Case<'_> {
             self.note_offset_read(part, owner);
             let log = bounds.and_then(|bounds| bounds.get(part));
             if self.committed(part).is_none()
-                && let Some(topic) = around.topic(&part.0).filter(|topic| part.1 < topic.partitions)
+                && let Some(topic) =
+                    around.topic(&part.0).filter(|topic| (0..topic.partitions).contains(&part.1))
             {
                 self.meet_topic(&part.0, topic);
                 pins.extend(self.begin(part, owner, log, policy).map(|pin| (part.clone(), pin)));

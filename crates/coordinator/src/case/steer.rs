@@ -5,14 +5,14 @@
 
 use tidelog_wire::extension::history::{Actor, EventKind};
 use tidelog_wire::extension::steering::{Paused, Stage, Status, Stop};
-use tidelog_wire::{ErrorCode, Refusal};
+use tidelog_wire::{ErrorCode, Offset, Refusal};
 use uuid::Uuid;
 
 use super::Case;
 use crate::classic::ClassicGroup;
 use crate::dossier::Note;
 use crate::dossier::helm::Steering;
-use crate::{GroupState, Identity};
+use crate::{GroupState, Identity, Part};
 
 /// Commits of the generations before may still be on their way when the last one is complete.
 const LENIENT_FOR_MS: u64 = 30_000;
@@ -72,7 +72,7 @@ impl Case<'_> {
 
     fn finish_draining(&mut self) {
         match self.dossier.helm.steering.replay.clone() {
-            Some(replay) => self.write(replay, Stage::HandingBack),
+            Some(replay) => self.write(replay),
             None => self.change_steering(|steering| steering.stage = Stage::HandingBack),
         }
     }
@@ -112,7 +112,11 @@ impl Case<'_> {
         paused.topics.retain(|topic| !is_meant(topic));
         paused.partitions.retain(|(topic, _)| !is_meant(topic));
         let mut stops = steering.stops.clone();
-        stops.retain(|(topic, _), _| !is_meant(topic));
+        // A stop that lies ahead of a paused group is meant for after the pause.
+        let is_ahead = |topic: &str, index| {
+            paused != steering.paused && !steering.paused.partitions.contains(&(topic.to_owned(), index))
+        };
+        stops.retain(|(topic, index), _| !is_meant(topic) || is_ahead(topic, *index));
         if paused == steering.paused {
             return self.change_steering(|steering| steering.stops = stops);
         }
@@ -123,8 +127,25 @@ impl Case<'_> {
         self.redirect(stage, |steering| (steering.paused, steering.stops) = (paused, stops));
     }
 
-    /// Pauses the partitions whose commits have got to where a replay was to end.
-    pub(super) fn stop_where_asked(&mut self) {
+    /// Whether storing this would bring the partition to where a replay was to end.
+    pub(super) fn reaches_stop(&self, part: &Part, offset: Offset) -> bool {
+        self.dossier
+            .helm
+            .steering
+            .stops
+            .get(part)
+            .is_some_and(|until| offset >= *until && self.committed(part) < Some(*until))
+    }
+
+    /// Pauses the partitions that have got there. While a rebalance is under way, several are gathered first.
+    pub(super) fn stop_where_asked(&mut self, is_round: bool) {
+        if !self.dossier.helm.has_new_stops {
+            return;
+        }
+        if !is_round && self.dossier.helm.steering.stage != Stage::Settled {
+            return self.keep_guards_soon();
+        }
+        self.dossier.helm.has_new_stops = false;
         let steering = &self.dossier.helm.steering;
         let reached = steering.stops.iter().filter(|(part, until)| self.committed(part) >= Some(**until));
         let reached = reached.map(|((topic, partition), _)| (topic.to_string(), *partition));

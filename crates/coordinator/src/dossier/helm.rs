@@ -115,6 +115,10 @@ pub struct Helm {
     pub probations: BTreeMap<Part, Probation>,
     /// The members that have read a guarded partition's new offset.
     pub informed: BTreeMap<Part, BTreeSet<Arc<str>>>,
+    /// When a replay was last written.
+    pub moved_ms: u64,
+    /// A commit has reached a stop, and its partition is not paused yet.
+    pub has_new_stops: bool,
     pub set_aside: SetAside,
     pub due_ms: Option<u64>,
 }

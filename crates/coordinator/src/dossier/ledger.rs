@@ -120,14 +120,40 @@ impl Ledger {
         self.of(part).filter_map(changed).collect()
     }
 
-    /// The group has read all of this.
-    pub fn recover(&self, part: &Part, read: &Range<Offset>) -> Vec<Note> {
-        let reached = self.of(part).filter(|(_, entry)| entry.returned && read.contains(&entry.unread_from));
-        let advanced = |(id, entry): (u64, &Entry)| {
-            let (unread_from, returned) = (read.end.min(entry.range.end), read.end < entry.range.end);
-            Note::Skip(part.clone(), id, Some(Entry { unread_from, returned, ..entry.clone() }))
+    /// The group has read all of this. What was deleted before it got there becomes an entry of its own.
+    pub fn recover(&self, part: &Part, read: &Range<Offset>, log_start: Offset) -> Vec<Note> {
+        let (mut notes, mut last_id) = (Vec::new(), self.last_id);
+        for (id, before) in self.of(part).filter(|(_, entry)| entry.returned) {
+            let mut entry = Entry { returned: read.end < before.range.end, ..before.clone() };
+            if entry.unread_from < read.start && read.start <= log_start && entry.range.contains(&read.start)
+            {
+                let (range, how) =
+                    (entry.unread_from..read.start, Circumstances { deleted: true, ..entry.how });
+                last_id += 1;
+                notes.push(Note::Skip(
+                    part.clone(),
+                    last_id,
+                    Some(Entry { range, how, returned: false, ..entry.clone() }),
+                ));
+                (entry.range.start, entry.unread_from) = (read.start, read.start);
+            }
+            if read.contains(&entry.unread_from) {
+                entry.unread_from = read.end.min(entry.range.end);
+            }
+            notes.extend((entry != *before).then(|| Note::Skip(part.clone(), id, Some(entry))));
+        }
+        notes
+    }
+
+    /// The entries that reach past `from` may be wrong after all.
+    pub fn doubt(&self, part: &Part, from: Offset, since_ms: i64) -> Vec<Note> {
+        let meant =
+            self.of(part).filter(|(_, it)| it.range.end > from && it.grown_ms >= since_ms && !it.how.deleted);
+        let doubted = |(id, entry): (u64, &Entry)| {
+            let how = Circumstances { certain: false, ..entry.how };
+            Note::Skip(part.clone(), id, Some(Entry { how, ..entry.clone() }))
         };
-        reached.map(advanced).collect()
+        meant.map(doubted).collect()
     }
 }
 

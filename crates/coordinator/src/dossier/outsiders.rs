@@ -30,10 +30,14 @@ pub struct Unjudged {
     pub is_closed: bool,
 }
 
-/// A connection whose commits turned out to be progress.
+/// A connection that commits as a consumer does.
 #[derive(Debug)]
 pub struct Consumer {
     pub connection: Trace,
     pub who: Actor,
     pub committed_ms: u64,
+    /// It was served what it passed. Otherwise it has only repeated a commit.
+    pub is_trusted: bool,
+    /// Its first commits, which stay in the history as a reset until it goes on.
+    pub event: Option<u64>,
 }

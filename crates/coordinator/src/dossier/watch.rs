@@ -15,6 +15,8 @@ use crate::evidence::Client;
 pub struct Mark {
     /// Where the group should go on. Unknown if no leader answered when it first started.
     pub from: Option<Offset>,
+    /// Where it may have first started instead, if namesakes leave that open.
+    pub lowest: Option<Offset>,
     /// Why it may not.
     pub cause: Cause,
     pub made_ms: i64,
@@ -27,11 +29,16 @@ pub struct Mark {
 impl Mark {
     pub fn new(now_ms: i64, from: Option<Offset>, cause: Cause) -> Self {
         let was_read = cause != Cause::NoCommit;
-        Self { from, cause, made_ms: now_ms, was_read, start: None, overtaken: None }
+        Self { from, lowest: None, cause, made_ms: now_ms, was_read, start: None, overtaken: None }
     }
 
     pub fn doubt(&self) -> Doubt {
         self.start.as_ref().map_or(Doubt::None, |start| start.doubt)
+    }
+
+    /// The group needs nothing before this.
+    pub fn earliest(&self) -> Option<Offset> {
+        self.from.map(|from| self.lowest.map_or(from, |lowest| lowest.min(from)))
     }
 
     /// Where the group first started is not known yet, and may lie before `from`.
@@ -41,7 +48,9 @@ impl Mark {
 
     /// There is reason to expect a skip, so a gap counts even where the evidence is not complete.
     pub fn is_suspect(&self) -> bool {
-        matches!(self.doubt(), Doubt::Again { .. }) || self.overtaken.is_some() || self.cause == Cause::Reset
+        matches!(self.doubt(), Doubt::Again { .. } | Doubt::Entered { .. })
+            || self.overtaken.is_some()
+            || self.cause == Cause::Reset
     }
 }
 
@@ -69,6 +78,10 @@ pub enum Doubt {
     Again {
         same_member: bool,
         earlier: Option<Client>,
+    },
+    /// Whether what went into the ledger, from this offset on, was a namesake's start.
+    Entered {
+        from: Offset,
     },
 }
 

@@ -64,6 +64,7 @@ impl Shard {
     pub fn forget_topics(&mut self, now: Now, around: &dyn Surroundings, effects: &mut Effects) {
         for id in self.all_ids() {
             self.case(now, &id, effects, |case| case.forget_topics(around));
+            self.schedule(&id);
         }
     }
 

@@ -51,3 +51,20 @@ fn the_history_outlives_the_group_and_is_then_forgotten() {
         ErrorCode::GroupIdNotFound
     );
 }
+
+#[test]
+fn where_a_group_stood_before_its_first_commit_is_not_moved_by_a_restart_or_a_namesake() {
+    let mut scene = Scene::new(0..5);
+    let ((app, _), namesake) = (scene.start(), App::named("app"));
+    scene.fetch(&namesake, 5..5);
+    scene.pass(500);
+    scene.fetch(&app, 0..5);
+    scene.pass(2000);
+    let then_ms = scene.world.now.wall_ms;
+    scene.stop(app);
+    scene.log.end = 11;
+    let (app, _) = scene.start();
+    scene.fetch(&app, 11..11);
+    scene.pass(2000);
+    assert_eq!((scene.as_of(then_ms), scene.as_of(i64::MAX)), (Some(0), Some(11)));
+}

@@ -182,3 +182,75 @@ fn a_held_group_keeps_its_commits_and_the_ledger_says_when_the_hold_gave_way() {
     let skip = scene.world.shard.skips(None).unwrap().remove(0).within(None);
     assert_eq!((skip.hold_bytes, skip.recover_from), (Some(777), None));
 }
+
+#[test]
+fn a_late_rival_start_makes_the_entry_uncertain() {
+    let mut scene = after_a_first_life(StartPosition::Client, 0);
+    let ((app, _), namesake) = (scene.start(), App::named("app"));
+    scene.fetch(&namesake, 11..11);
+    scene.pass(3000);
+    scene.fetch(&app, 0..11);
+    scene.commit(&app, 11);
+    assert!(scene.ledger().iter().all(|(.., certain)| !certain));
+}
+
+#[test]
+fn an_entry_whose_front_is_deleted_is_recovered_as_far_as_it_exists() {
+    let mut scene = Scene::new(0..50);
+    let app = scene.read_to(5);
+    scene.stop(app);
+    scene.replay(50).unwrap();
+    scene.log.start = 10;
+    scene.replay(10).unwrap();
+    scene.read_to(50);
+    assert_eq!(scene.ledger(), [(5..10, Cause::Reset, true)]);
+}
+
+#[test]
+fn neither_an_undo_nor_a_trim_behind_a_reader_that_is_gone_is_a_skip() {
+    let mut scene = Scene::new(0..100);
+    let app = scene.read_to(100);
+    scene.stop(app);
+    scene.replay(10).unwrap();
+    scene.replay(100).unwrap();
+    assert_eq!(scene.ledger(), []);
+
+    let mut scene = after_a_first_life(StartPosition::Client, 0);
+    scene.log.start = 11;
+    scene.world.restart();
+    scene.expire();
+    assert_eq!(scene.ledger(), []);
+}
+
+#[test]
+fn a_seek_through_a_backlog_is_entered_by_a_leader_that_saw_both_ends() {
+    let mut scene = Scene::new(0..100);
+    scene.deliveries.take_over(0, Offset(100));
+    let app = scene.read_to(20);
+    scene.fetch(&app, 90..100);
+    scene.commit(&app, 100);
+    assert_eq!(scene.ledger(), [(20..90, Cause::Reset, true)]);
+}
+
+#[test]
+fn a_reset_stays_in_the_history_although_a_namesake_was_served_the_range() {
+    let mut scene = Scene::new(0..100);
+    let app = scene.read_to(5);
+    scene.stop(app);
+    scene.fetch(&App::named("shared"), 0..100);
+    scene.commit(&App::named("shared"), 100);
+    scene.pass(1000);
+    assert_eq!(scene.events(), [EventKind::Reset]);
+}
+
+#[test]
+fn after_its_offsets_are_deleted_a_partition_no_longer_counts_as_added() {
+    let mut scene = Scene::new(0..5);
+    let app = scene.read_to(5);
+    scene.stop(app);
+    scene.world.step(|shard, now, effects| {
+        shard.delete_offsets(now, (GROUP, Default::default()), &[(TOPIC, 0)].into(), effects).unwrap()
+    });
+    scene.metadata.partitions = 2;
+    assert_eq!(scene.start().1, None);
+}

@@ -100,3 +100,46 @@ fn groups_that_assign_in_their_own_way_are_refused_with_the_reason() {
         assert_eq!(scene.world.heartbeat(&app.member), Ok(()));
     }
 }
+
+#[test]
+fn an_end_outlasts_a_resume_and_a_later_end_lets_the_partition_go_on() {
+    let mut scene = Scene::new(0..100);
+    let app = scene.read_to(90);
+    scene.stop(app);
+    scene.order(Order::Pause(&[], Actor::default())).unwrap();
+    scene.replay_until(10, Some(20)).unwrap();
+    scene.order(Order::Resume(&[], Actor::default())).unwrap();
+    let mut app = scene.read_to(25);
+    assert_eq!([(); 2].map(|()| scene.rebalance(&mut app)), [false; 2]);
+    scene.replay_until(30, Some(40)).unwrap();
+    assert!(scene.rebalance(&mut app));
+}
+
+#[test]
+fn a_consumer_that_only_repeats_its_commit_is_running() {
+    let (mut scene, by_hand) = (Scene::new(0..100), App::named("by-hand"));
+    scene.commit(&by_hand, 100);
+    scene.world.restart();
+    scene.commit(&by_hand, 100);
+    assert!(scene.replay(0).unwrap_err().message.contains("by hand"));
+}
+
+#[test]
+fn a_former_members_client_can_reset_the_group_once_its_late_commits_are_over() {
+    let (mut scene, app) = rewound();
+    scene.stop(app);
+    scene.commit(&App::named("app"), 95);
+    assert_eq!(scene.committed(), Some(10));
+    scene.pass(30_000);
+    scene.commit(&App::named("app"), 3);
+    assert_eq!(scene.committed(), Some(3));
+}
+
+#[test]
+fn a_replay_whose_topic_is_deleted_is_cancelled() {
+    let mut scene = Scene::new(0..100);
+    let _app = scene.read_to(90);
+    scene.replay(10).unwrap();
+    scene.world.step(|shard, now, effects| shard.forget_topics(now, &Without(TOPIC), effects));
+    assert_eq!((scene.committed(), scene.events()), (None, vec![EventKind::Cancelled]));
+}

@@ -141,8 +141,16 @@ impl Scene {
     }
 
     pub fn replay(&mut self, to: i64) -> Result<(), Refusal> {
-        let target =
-            Target { topic: TOPIC.into(), partition: self.part().1, to: Some(Offset(to)), until: None };
+        self.replay_until(to, None)
+    }
+
+    pub fn replay_until(&mut self, to: i64, until: Option<i64>) -> Result<(), Refusal> {
+        let target = Target {
+            topic: TOPIC.into(),
+            partition: self.part().1,
+            to: Some(Offset(to)),
+            until: until.map(Offset),
+        };
         let token = Uuid::from_u64_pair(self.world.log.len() as u64 + 1, to as u64);
         let call =
             StartReplay { group: GROUP.into(), token, targets: vec![target], ..StartReplay::default() };
@@ -175,6 +183,11 @@ impl Scene {
         self.pass(11_000);
         let skips = self.world.shard.skips(Some(GROUP)).unwrap().into_iter().map(|entry| entry.within(None));
         skips.filter(|it| !it.recovered).map(|it| (it.first.0..it.last.0 + 1, it.cause, it.certain)).collect()
+    }
+
+    /// Where the history says that the group stood.
+    pub fn as_of(&mut self, at_ms: i64) -> Option<i64> {
+        Some(self.world.shard.positions(self.world.now, GROUP, at_ms).unwrap().positions.first()?.offset.0)
     }
 
     pub fn events(&self) -> Vec<EventKind> {

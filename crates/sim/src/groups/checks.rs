@@ -99,15 +99,21 @@ impl World {
         for (index, partition) in self.partitions.iter().enumerate() {
             let moves = self.coordinator.moves.iter().flat_map(|(length, event)| {
                 let own = event.moves.iter().filter(|step| step.partition as usize == index);
-                own.map(|step| (*length, event.kind, step.to.unwrap_or_default()))
+                own.map(|step| (*length, event.kind, step.from, step.to.unwrap_or_default()))
             });
             let moves: Vec<_> = moves.collect();
             for offset in
                 (partition.first_start.unwrap_or(partition.log.end).0..partition.log.end.0).map(Offset)
             {
-                let due_again =
-                    moves.iter().filter(|(_, kind, to)| *kind == EventKind::Replay && *to <= offset);
-                let since = due_again.map(|(length, ..)| *length).max().unwrap_or(0);
+                // An undo calls the rewind off.
+                let is_undone = |place: usize| {
+                    let undo = moves.get(place + 1).filter(|(_, kind, ..)| *kind == EventKind::Replay);
+                    undo.is_some_and(|(.., to)| Some(*to) == moves[place].2 && offset < *to)
+                };
+                let due_again = moves.iter().enumerate().filter(|(place, (_, kind, _, to))| {
+                    *kind == EventKind::Replay && *to <= offset && !is_undone(*place)
+                });
+                let since = due_again.map(|(_, (length, ..))| *length).max().unwrap_or(0);
                 let was_delivered =
                     partition.delivered.iter().any(|(range, at)| range.contains(&offset) && *at >= since);
                 let is_entered = skips

@@ -10,7 +10,16 @@ impl Serve for GetHistory {
         let (node, group) = (caller.node, &self.group);
         audit::check_enabled(node)?;
         audit::catch_up(node, groups::shard_for(node, group)?, Some(group)).await;
-        groups::ask(node, group, |turn| turn.shard.history(turn.now, group)).await?
+        let mut history = groups::ask(node, group, |turn| turn.shard.history(turn.now, group)).await??;
+        // An undo must not apply them to a later topic of the same name.
+        let catalog = node.catalog.read();
+        for event in &mut history.events {
+            let is_later = |name: &str| {
+                catalog.topic_named(name).is_ok_and(|it| it.partitions[0].created_ms > event.at_ms)
+            };
+            event.moves.retain(|step| !is_later(&step.topic));
+        }
+        Ok(history)
     }
 }
 
@@ -25,7 +34,7 @@ impl Serve for GetPositions {
         checkpoint.positions.retain(|position| {
             catalog
                 .topic_named(&position.topic)
-                .is_ok_and(|topic| topic.partitions[0].created_ms <= self.as_of_ms)
+                .is_ok_and(|topic| topic.partitions[0].created_ms <= checkpoint.at_ms)
         });
         Ok(checkpoint)
     }
