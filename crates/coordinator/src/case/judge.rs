@@ -265,23 +265,20 @@ impl Case<'_> {
         let has_fetched = hearing.finding.runs_named(&asked.readers).next().is_some();
         let mut skipped = hearing.unserved(range.clone());
         for gap in &mut skipped {
-            // A leader that saw the reader get to the gap would have seen it go through.
-            let mut runs = hearing.finding.runs_of(&asked.readers);
-            let was_watched = runs.clone().any(|run| run.served.start == gap.end)
-                && runs.any(|run| {
-                    run.served.end == gap.start
-                        && hearing.finding.is_complete(gap.start, Some(run.touched_ago_ms))
-                });
+            // This leader saw the reader jump, though an earlier one may have served it the gap.
+            let runs = hearing.finding.runs_of(&asked.readers);
+            let was_watched = runs.clone().filter(|before| before.served.end == gap.start).any(|before| {
+                let follows = |after: &Run| {
+                    after.served.start == gap.end && after.began_ago_ms <= before.touched_ago_ms
+                };
+                hearing.finding.is_complete(gap.start, Some(before.touched_ago_ms))
+                    && runs.clone().any(follows)
+            });
             if suspect.is_none() && !hearing.is_complete(gap.start) && !was_watched {
                 gap.start = hearing.finding.watched_from().clamp(gap.start, gap.end);
             }
             if suspect.is_some() || !asked.readers.is_empty() {
-                self.enter(
-                    hearing,
-                    gap.clone(),
-                    cause,
-                    (was_watched || hearing.is_complete(gap.start)) && has_fetched,
-                );
+                self.enter(hearing, gap.clone(), cause, hearing.is_complete(gap.start) && has_fetched);
             }
         }
         if self.dossier.ledger.awaits_recovery(&asked.part) {

@@ -229,7 +229,7 @@ fn a_seek_through_a_backlog_is_entered_by_a_leader_that_saw_both_ends() {
     let app = scene.read_to(20);
     scene.fetch(&app, 90..100);
     scene.commit(&app, 100);
-    assert_eq!(scene.ledger(), [(20..90, Cause::Reset, true)]);
+    assert_eq!(scene.ledger(), [(20..90, Cause::Reset, false)]);
 }
 
 #[test]
