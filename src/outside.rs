@@ -229,8 +229,7 @@ fn observe(
         was_joined: group.was_joined,
         members: members.collect(),
         partitions,
-        last_skip: None,
-        hold_bytes: None,
+        ..Observation::default()
     };
     let assigned = (0..).zip(&group.members).flat_map(|(place, member)| {
         member

@@ -10,6 +10,7 @@ use tidelog_lag::alerts::{AlertAction, Alerts, Book, Change, Notes, Rule};
 use tidelog_lag::{Cluster, History, Node, Report, Selection, Topic, TopicPartition};
 use tidelog_watch::{Subject, Survey, Watch, replace_file};
 use tidelog_web::{Answer, Scope};
+use tidelog_wire::extension::skips::Skip;
 use tidelog_wire::{BrokerId, ErrorCode, Refusal};
 
 use crate::output::inert;
@@ -138,6 +139,11 @@ impl tidelog_web::Source for Source {
 
     fn history(&self, group: String) -> Answer<'_, History> {
         Box::pin(async move { Ok(self.0.watch.history(&group).await) })
+    }
+
+    fn skips(&self, _: Option<String>) -> Answer<'_, Vec<Skip>> {
+        let cause = "only a Tidelog keeps a ledger of skips; see `lost` and `last_skip` in /api/v1/lag";
+        Box::pin(std::future::ready(Err(Refusal::new(ErrorCode::ResourceNotFound, cause))))
     }
 
     fn cluster(&self, _: Scope) -> Answer<'_, Cluster> {

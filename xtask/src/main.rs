@@ -5,6 +5,7 @@ mod chaos;
 mod compat;
 mod crash;
 mod diff;
+mod lag;
 mod lint;
 mod local_cluster;
 mod mutants;
@@ -28,6 +29,8 @@ enum Chore {
     Diff(diff::Args),
     /// Run real clients and Kafka's tools against a broker
     Compat(compat::Args),
+    /// Prove lag, metrics and alerts with real clients, Prometheus, Alertmanager and Apache Kafka
+    Lag(lag::Args),
     /// Lint the sources that are not Rust
     Lint,
     /// Break each replication rule in turn, and see that the simulator finds it
@@ -46,6 +49,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Crash(args) => crash::run(args),
         Chore::Diff(args) => diff::run(args),
         Chore::Compat(args) => compat::run(args),
+        Chore::Lag(args) => lag::run(args),
         Chore::Lint => lint::run(),
         Chore::Mutants(args) => mutants::run(args),
         Chore::Reference(args) => reference::run(args),

@@ -14,7 +14,7 @@ use crate::api::fetch::Sessions;
 use crate::catalog::SharedCatalog;
 use crate::connection::Budget;
 use crate::control::Control;
-use crate::groups::Groups;
+use crate::groups::{Groups, SkipCounts};
 use crate::peers::{self, Purpose};
 use crate::queries::Lines;
 use crate::traffic::Traffic;
@@ -31,6 +31,7 @@ pub struct Node {
     pub lines: Lines,
     pub watch: Watch,
     pub traffic: Traffic,
+    pub skipped: SkipCounts,
     pub sessions: Sessions,
     pub budget: Budget,
     /// Held by work that may inflate a huge batch, so that the memory for that is needed only once.
@@ -57,6 +58,7 @@ impl Node {
             lines: Lines::default(),
             watch,
             traffic: Traffic::default(),
+            skipped: SkipCounts::default(),
             sessions: Sessions::new(settings.number("max.incremental.fetch.session.cache.slots")),
             budget: Budget::new(settings.optional("queued.max.request.bytes").unwrap_or(usize::MAX)),
             inflating: Semaphore::new(1),

@@ -1,5 +1,6 @@
 //! The nodes and topics behind the groups.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -28,6 +29,8 @@ pub struct Node {
 pub struct Load {
     pub connections: u64,
     pub requests: Vec<Requests>,
+    /// By cause, the offsets that it has entered in groups' ledgers of skips.
+    pub skipped_offsets: BTreeMap<String, u64>,
     pub disk_bytes: Option<u64>,
     pub disk_free_bytes: Option<u64>,
     /// Of all its replicas.

@@ -44,7 +44,9 @@ pub(crate) struct Group {
     rebalancing_since_ms: Option<i64>,
     /// The last time that more was found deleted before it was read.
     last_loss: Option<Skip>,
-    last_skip: Option<Time>,
+    /// Up to when skips and resets have been noted.
+    last_skip: Time,
+    last_reset: Time,
     /// In the order of the observation.
     partitions: Vec<Tracked>,
 }
@@ -80,7 +82,8 @@ impl Group {
             rebalances_ms: VecDeque::new(),
             rebalancing_since_ms: None,
             last_loss: None,
-            last_skip: seen.last_skip.as_ref().map(|skip| skip.at),
+            last_skip: Time(now_ms - window.sample_ms()),
+            last_reset: Time(now_ms - window.sample_ms()),
             partitions: Vec::new(),
         }
     }
@@ -89,6 +92,7 @@ impl Group {
     pub fn sample(&mut self, now_ms: i64, seen: &Observation, mut note: impl FnMut(EventKind, String)) {
         let mut before = std::mem::take(&mut self.partitions).into_iter().peekable();
         self.partitions.reserve_exact(seen.partitions.len());
+        let reset = seen.last_reset.as_ref().filter(|reset| reset.at > self.last_reset);
         let (mut rewound, mut newly_lost) = (0, 0_u64);
         for partition in &seen.partitions {
             while before.next_if(|old| old.key() < partition.key()).is_some() {}
@@ -111,7 +115,7 @@ impl Group {
                 track: Track::new(mark),
             });
             let advanced = has_commit && mark.committed > tracked.track.last.committed;
-            if tracked.has_commit != has_commit || tracked.track.is_broken_by(&mark) {
+            if reset.is_some() || tracked.has_commit != has_commit || tracked.track.is_broken_by(&mark) {
                 rewound += u64::from(tracked.has_commit && mark.committed < tracked.track.last.committed);
                 tracked.track.restart(mark);
                 tracked.read_by_hand = false;
@@ -130,15 +134,17 @@ impl Group {
             self.partitions.push(Tracked { has_commit, lost, replaying: partition.replaying, ..tracked });
         }
 
-        if rewound > 0 {
-            note(EventKind::Reset, format!("moved back in {}", human::counted(rewound, "partition")));
+        if reset.is_some() || rewound > 0 {
+            let seen_back = || format!("moved back in {}", human::counted(rewound, "partition"));
+            note(EventKind::Reset, reset.map_or_else(seen_back, |reset| reset.detail.clone()));
+            self.last_reset = reset.map_or(Time(now_ms), |reset| reset.at.max(Time(now_ms)));
         }
         if newly_lost > 0 {
             let description = format!("{} deleted before being read", human::counted(newly_lost, "offset"));
             self.last_loss = Some(Skip { at: Time(now_ms), description });
         }
-        if let Some(skip) = self.latest_skip(seen).filter(|skip| Some(skip.at) > self.last_skip) {
-            self.last_skip = Some(skip.at);
+        if let Some(skip) = self.latest_skip(seen).filter(|skip| skip.at > self.last_skip) {
+            self.last_skip = skip.at;
             note(EventKind::Skip, skip.description);
         }
         if self.sample_membership(now_ms, seen) {
@@ -157,7 +163,7 @@ impl Group {
         let rebalanced = std::mem::replace(&mut self.generation, seen.generation) != seen.generation;
         self.rebalances_ms.extend(rebalanced.then_some(now_ms));
         // Replays and pauses work by rebalancing.
-        let is_steered = seen.partitions.iter().any(|partition| partition.replaying || partition.paused);
+        let is_steered = seen.steered || seen.last_reset.as_ref().is_some_and(|it| now_ms - it.at.0 < ms / 2);
         self.rebalances_ms.retain(|at_ms| !is_steered && (0..=2 * ms).contains(&(now_ms - at_ms)));
         let since_ms = self.rebalancing_since_ms.unwrap_or(now_ms);
         self.rebalancing_since_ms = (seen.is_rebalancing() && !is_steered).then_some(since_ms);
@@ -171,7 +177,7 @@ impl Group {
     }
 
     fn latest_skip(&self, seen: &Observation) -> Option<Skip> {
-        self.last_loss.iter().chain(&seen.last_skip).max_by_key(|skip| skip.at).cloned()
+        seen.ledger.as_ref().map_or(&self.last_loss, |ledger| &ledger.last_skip).clone()
     }
 
     pub fn report(&self, now_ms: i64, seen: Observation) -> GroupReport {
@@ -237,7 +243,8 @@ impl Group {
     fn own_fault(&self, now_ms: i64, seen: &Observation) -> Option<(Status, String)> {
         let Window { ms } = self.window;
         // The consumer has jumped on by now, or soon will, and then looks healthy.
-        if let Some(loss) = self.last_loss.as_ref().filter(|loss| (0..ms).contains(&(now_ms - loss.at.0))) {
+        let loss = seen.ledger.as_ref().map_or(&self.last_loss, |ledger| &ledger.last_loss);
+        if let Some(loss) = loss.as_ref().filter(|loss| (0..ms).contains(&(now_ms - loss.at.0))) {
             let ago = human::duration_ms(now_ms - loss.at.0);
             return Some((Status::LosingData, format!("{}, {ago} ago", loss.description)));
         }

@@ -20,7 +20,9 @@ mod watcher;
 
 pub use cluster::{Cluster, Load, Node, Requests, Topic, TopicPartition};
 pub use history::{Archive, Event, EventKind, History, HistoryOf, Point, TopicHistory};
-pub use observation::{Blocker, Commit, LogState, Member, Observation, ObservedPartition, Skip, Unread};
+pub use observation::{
+    Blocker, Commit, Ledger, LogState, Member, Observation, ObservedPartition, Skip, Unread,
+};
 pub use report::{GroupReport, Measures, PartitionReport, Report, Selection, Status, TopicReport, Trend};
 pub use time::{Time, Window};
 pub use timeline::Timeline;

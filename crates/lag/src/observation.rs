@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Time;
+use crate::{Event, Time};
 
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
@@ -20,7 +20,12 @@ pub struct Observation {
     pub members: Vec<Member>,
     /// Those that are assigned or have a commit, in the order of topic and index.
     pub partitions: Vec<ObservedPartition>,
-    pub last_skip: Option<Skip>,
+    /// `None` where no ledger of skips is kept. A commit that is found deleted then stands in for an entry.
+    pub ledger: Option<Ledger>,
+    /// The last time that an operator moved the group.
+    pub last_reset: Option<Event>,
+    /// Whether its rebalances are an operator's doing.
+    pub steered: bool,
     /// Per partition, how much unread data retention keeps for the group. `None` where there are no holds.
     pub hold_bytes: Option<u64>,
 }
@@ -54,6 +59,13 @@ pub struct Member {
     pub instance_id: Option<String>,
     pub client_id: String,
     pub host: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Ledger {
+    pub last_skip: Option<Skip>,
+    /// The last that retention caused.
+    pub last_loss: Option<Skip>,
 }
 
 /// Records that the group will never read.

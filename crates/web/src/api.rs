@@ -14,7 +14,7 @@ use tidelog_lag::{Cluster, History, Report, Selection};
 
 use crate::openapi::Api;
 use crate::reply::{Problem, Reply, query};
-use crate::{Scope, Site, State};
+use crate::{Scope, Site, State, skips};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 
@@ -27,6 +27,9 @@ pub(crate) fn routes() -> Router<Arc<Site>> {
     api.route("get", "/lag/{group}", get(lag_of), "One group's lag and status").gives::<Report>();
     api.route("get", "/lag/{group}/history", get(history), "A week of a group's lag and age")
         .gives::<History>();
+    api.route("get", "/skips", get(skips::serve), "The ranges that groups have passed without reading them")
+        .query::<String>("group", "Only this group")
+        .gives::<skips::Skips>();
     api.route("get", "/cluster", get(cluster), "The nodes, topics and partitions").gives::<Cluster>();
     api.route("get", "/alerts", get(alerts), "The alert rules, and what is firing").gives::<Alerts>();
     api.route("post", "/alerts", post(add_alert), "Add an alert rule").takes::<Rule>();

@@ -9,6 +9,7 @@ mod guard;
 mod metrics;
 mod openapi;
 mod reply;
+mod skips;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use axum::{Router, middleware};
 use futures_util::future::BoxFuture;
 use tidelog_lag::alerts::{AlertAction, Alerts};
 use tidelog_lag::{Cluster, GroupReport, History, Report, Selection};
+use tidelog_wire::extension::skips::Skip;
 use tidelog_wire::{ErrorCode, Refusal};
 use tokio::sync::Semaphore;
 
@@ -38,13 +40,14 @@ pub enum Scope {
     Cluster,
 }
 
-/// A refusal with `RESOURCE_NOT_FOUND` becomes a 404, one that is retriable a 503, and any other a 400.
+/// A refusal that something is not found becomes a 404, one that is retriable a 503, and any other a 400.
 pub trait Source: Send + Sync + 'static {
     /// `None` if it stands outside the cluster, and so is in charge of all of it.
     fn node_id(&self) -> Option<i32>;
     /// One page.
     fn lag(&self, selection: Selection, scope: Scope) -> Answer<'_, Report>;
     fn history(&self, group: String) -> Answer<'_, History>;
+    fn skips(&self, group: Option<String>) -> Answer<'_, Vec<Skip>>;
     /// Every node and partition. Offsets, sizes and loads are only those in scope.
     fn cluster(&self, scope: Scope) -> Answer<'_, Cluster>;
     fn alerts(&self, scope: Scope) -> Answer<'_, Alerts>;

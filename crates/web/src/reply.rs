@@ -42,7 +42,7 @@ impl Problem {
 impl From<Refusal> for Problem {
     fn from(Refusal { code, message }: Refusal) -> Self {
         let status = match code {
-            ErrorCode::ResourceNotFound => StatusCode::NOT_FOUND,
+            ErrorCode::ResourceNotFound | ErrorCode::GroupIdNotFound => StatusCode::NOT_FOUND,
             _ if code.is_retriable() => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_REQUEST,
         };

@@ -81,6 +81,9 @@ fn high_lag_a_coming_loss_and_a_loss_are_warnings_out_of_the_box() {
     assert!(shell.ok("lag").contains("Retention may delete unread records of billing in 2"));
     let firing = shell.json("alerts list")["firing"].take();
     assert_eq!([&firing[0]["alert"], &firing[1]["alert"]], ["tidelog.lag", "tidelog.loss"]);
+    let advice = shell.json("lag")["groups"][0]["advice"].take();
+    shell.ok(advice.as_str().unwrap().split('`').nth(1).unwrap().strip_prefix("tidelog ").unwrap());
+    await_log("tidelog.loss has resolved for group \"billing\"");
     shell.ok("topics trim orders --before 980");
     await_log("tidelog.skips is firing for group \"billing\"");
 }

@@ -36,10 +36,22 @@ fn a_stopped_group_shows_its_figures_and_fails_the_check() {
 
 #[test]
 fn deleted_records_are_lost_and_not_backlog() {
-    let (_broker, shell) = lagging_group(&[]);
+    let (broker, shell) = lagging_group(&[]);
     shell.ok("topics trim orders --before 980");
     let group = &shell.json("lag billing")["groups"][0];
     assert_eq!(fields(group, "status lag backlog lost"), json!(["losing_data", 50, 20, 30]));
+    let skip = &broker.site().json("/api/v1/skips?group=billing")["skips"][0];
+    assert_eq!(fields(skip, "first last cause recoverable"), json!([950, 979, "retention", false]));
+    assert_eq!(
+        shell.json("lag")["groups"][0]["last_skip"]["description"],
+        "skipped offsets 950 to 979 of orders:0 (retention)"
+    );
+    assert!(
+        broker
+            .site()
+            .text("/metrics")
+            .contains("tidelog_skipped_offsets_total{node=\"1\",cause=\"retention\"} 30\n")
+    );
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod failover;
 mod overhead;
 mod plan;
 mod table;
-mod usage;
+pub mod usage;
 
 use std::ops::RangeInclusive;
 use std::thread;

@@ -38,8 +38,16 @@ pub fn cpu_when_quiet(pid: u32) -> Result<Duration> {
 }
 
 pub fn resident_mib(pid: u32) -> Result<f64> {
+    memory_mib(pid, "VmRSS:")
+}
+
+pub fn peak_mib(pid: u32) -> Result<f64> {
+    memory_mib(pid, "VmHWM:")
+}
+
+fn memory_mib(pid: u32, field: &str) -> Result<f64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next());
+    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
     Ok(kib.context("cannot read the broker's memory")?.parse::<f64>()? / 1024.0)
 }
 

@@ -3,10 +3,10 @@
 //! A case is one scenario at one version of its API with one seed. It runs against each broker in a
 //! `session`, which records normalised replies; `compare` then sets the two transcripts side by side.
 
-mod batch;
+pub mod batch;
 mod codec;
 mod compare;
-mod connection;
+pub mod connection;
 mod deliberate;
 mod normalise;
 mod plan;

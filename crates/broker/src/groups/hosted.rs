@@ -1,12 +1,16 @@
 //! A loaded shard, and the requests that are parked in it.
 
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tidelog_cluster::OFFSETS_TOPIC;
 use tidelog_coordinator::{
     Effects, JoinAnswer, JoinRequest, Limits, Now, Shard, Skipped, SyncRequest, Synced, Ticket,
 };
 use tidelog_wire::ErrorCode;
+use tidelog_wire::extension::skips::Cause;
 use tokio::sync::oneshot;
 
 use super::{Provisional, offsets_log};
@@ -14,6 +18,8 @@ use crate::clock;
 use crate::node::Node;
 use crate::partition::Written;
 
+/// By cause, the offsets that this node has entered in ledgers since it started.
+pub type SkipCounts = Arc<[AtomicU64; Cause::ALL.len()]>;
 type SyncAnswer = Result<Synced, ErrorCode>;
 
 /// Dropping it ends the parked requests, whose clients then look for the coordinator again.
@@ -23,6 +29,7 @@ pub(super) struct Hosted {
     /// All that the shard reflects.
     written: Written,
     desk: Desk,
+    skipped: SkipCounts,
 }
 
 #[derive(Debug, Default)]
@@ -65,7 +72,7 @@ impl Hosted {
         let written = Written { partition, epoch, end };
         offsets_log::load(&written, &mut shard)?;
         shard.finish_loading(clock::now());
-        Ok(Self { shard, written, desk: Desk::default() })
+        Ok(Self { shard, written, desk: Desk::default(), skipped: node.skipped.clone() })
     }
 
     /// Whether this node has led the partition without a break since the load.
@@ -75,11 +82,14 @@ impl Hosted {
 
     /// After an error the shard is ahead of its log, and must be dropped.
     pub fn run<T>(&mut self, step: impl FnOnce(&mut Turn<'_>) -> T) -> Result<Provisional<T>, ErrorCode> {
-        let (Self { shard, written, desk }, mut effects) = (self, Effects::default());
+        let (Self { shard, written, desk, skipped }, mut effects) = (self, Effects::default());
         let now = clock::now();
         let answer = step(&mut Turn { shard, now, effects: &mut effects, written, desk });
         offsets_log::append(written, &effects.records, now.wall_ms)?;
-        effects.skipped.iter().for_each(report);
+        for skip in &effects.skipped {
+            skipped[skip.cause as usize].fetch_add((skip.range.end - skip.range.start) as u64, Relaxed);
+            report(skip);
+        }
         deliver(&mut desk.joins, effects.joins, written);
         deliver(&mut desk.syncs, effects.syncs, written);
         Ok(Provisional { answer, written: written.clone() })

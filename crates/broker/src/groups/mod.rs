@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use hosted::Hosted;
-pub use hosted::Turn;
+pub use hosted::{SkipCounts, Turn};
 
 use crate::clock;
 use crate::node::Node;

@@ -1,10 +1,12 @@
 //! The nodes and partitions, with what each node knows of its own.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
 use tidelog_lag::{Cluster, Load, Topic, TopicPartition};
 use tidelog_web::Scope;
+use tidelog_wire::extension::skips::Cause;
 use tidelog_wire::{BrokerId, Offset, PartitionId};
 
 use super::gather::ask_all;
@@ -32,6 +34,9 @@ impl Query for OwnLoad {
         let mut load = Load {
             connections: node.traffic.connections(),
             requests: node.traffic.requests(),
+            skipped_offsets: Cause::ALL
+                .map(|it| (it.name().to_owned(), node.skipped[it as usize].load(Relaxed)))
+                .into(),
             disk_bytes: disk.as_ref().map(|disk| disk.f_blocks * disk.f_frsize),
             disk_free_bytes: disk.as_ref().map(|disk| disk.f_bavail * disk.f_frsize),
             ..Load::default()

@@ -5,9 +5,11 @@ use std::sync::{Arc, OnceLock, Weak};
 use tidelog_lag::alerts::{AlertAction, Alerts};
 use tidelog_lag::{Cluster, History, Report, Selection};
 use tidelog_web::{Answer, Scope};
+use tidelog_wire::extension::skips::Skip;
 use tidelog_wire::{BrokerId, ErrorCode, Refusal};
 
 use super::{gather, load};
+use crate::api::extension::gather_skips;
 use crate::node::Node;
 
 /// The routes are served from before there is a node.
@@ -45,6 +47,10 @@ impl tidelog_web::Source for Source {
 
     fn history(&self, group: String) -> Answer<'_, History> {
         Box::pin(async { Ok(gather::history(&*self.node()?, group).await) })
+    }
+
+    fn skips(&self, group: Option<String>) -> Answer<'_, Vec<Skip>> {
+        Box::pin(async move { gather_skips(&*self.node()?, &group).await })
     }
 
     fn cluster(&self, scope: Scope) -> Answer<'_, Cluster> {

@@ -6,13 +6,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tidelog_cluster::{Image, Topic};
 use tidelog_coordinator::Shard;
-use tidelog_lag::{Commit, Member, Observation, ObservedPartition};
+use tidelog_lag::human::counted;
+use tidelog_lag::{Commit, Event, EventKind, Ledger, Member, Observation, ObservedPartition, Time};
 use tidelog_watch::Survey;
+use tidelog_wire::extension::history::EventKind as Kind;
+use tidelog_wire::extension::skips::{Cause, Skip};
 use tidelog_wire::{ErrorCode, consumer};
 use tokio::task::yield_now;
 
 use super::logs;
-use crate::groups::{self, Turn};
+use crate::groups::{self, Turn, audit};
 use crate::node::Node;
 
 /// The topics that exist, by name.
@@ -37,8 +40,23 @@ pub(super) async fn survey(node: &Node) -> Survey {
             Err(_) => survey.gaps.push(format!("partition {index} of __consumer_offsets cannot be loaded")),
         }
     }
+    if audit::check_enabled(node).is_err() {
+        survey.groups.iter_mut().for_each(|group| group.ledger = None);
+    }
+    note_holds(node, &mut survey.groups);
     logs::fill_in(node, &topics, &mut survey.groups).await;
     survey
+}
+
+/// A replay holds what is to be read again.
+fn note_holds(node: &Node, groups: &mut [Observation]) {
+    let (catalog, for_replays) =
+        (node.catalog.read(), node.config.layers().number("group.replay.hold.bytes"));
+    for group in groups {
+        let own: u64 = catalog.group_layers(&group.group).number("retention.hold.bytes");
+        let is_replaying = group.partitions.iter().any(|partition| partition.replaying);
+        group.hold_bytes = Some(if is_replaying { own.max(for_replays) } else { own });
+    }
 }
 
 fn topics_of(image: &Image) -> Topics {
@@ -50,6 +68,7 @@ fn copy_groups(shard: &Shard, topics: &Topics) -> Vec<(Observation, Vec<Bytes>)>
     let of_consumers = shard.list().filter(|(_, kind, _)| ["", consumer::PROTOCOL_TYPE].contains(kind));
     let groups = of_consumers.filter_map(|(name, kind, state)| {
         let (description, mut partitions) = (shard.describe(name)?, Vec::new());
+        let (paused, is_replayed) = (shard.paused(name), shard.has_replay(name));
         for (topic, commits) in shard.offsets(name)?.by_topic() {
             let Some(topic) = topics.get(topic) else { continue };
             partitions.reserve(commits.len());
@@ -57,6 +76,8 @@ fn copy_groups(shard: &Shard, topics: &Topics) -> Vec<(Observation, Vec<Bytes>)>
             let valid = commits.iter().filter(|(_, commit)| commit.offset.0 >= 0 && commit.is_for(topic.id));
             partitions.extend(valid.map(|(&partition, commit)| ObservedPartition {
                 commit: Some(Commit { offset: commit.offset.0, at_ms: Some(commit.at_ms) }),
+                paused: paused.is_some_and(|paused| paused.covers(&topic.name, partition)),
+                replaying: is_replayed && shard.is_replaying(name, &(topic.name.clone(), partition)),
                 ..ObservedPartition::new(&topic.name, partition)
             }));
         }
@@ -68,6 +89,10 @@ fn copy_groups(shard: &Shard, topics: &Topics) -> Vec<(Observation, Vec<Bytes>)>
             )
         });
         let (members, assignments) = members.unzip();
+        let ledger = Ledger {
+            last_skip: shard.last_skip(name, None).map(told),
+            last_loss: shard.last_skip(name, Some(Cause::Retention)).map(told),
+        };
         let group = Observation {
             group: name.into(),
             state: state.name().to_owned(),
@@ -75,12 +100,27 @@ fn copy_groups(shard: &Shard, topics: &Topics) -> Vec<(Observation, Vec<Bytes>)>
             was_joined: !kind.is_empty(),
             members,
             partitions,
-            last_skip: None,
-            hold_bytes: Some(0),
+            ledger: Some(ledger),
+            last_reset: last_reset(shard, name),
+            steered: shard.is_steered(name),
+            hold_bytes: None,
         };
         Some((group, assignments))
     });
     groups.collect()
+}
+
+fn told(Skip { topic, partition, first, last, cause, certain, grown_ms, .. }: Skip) -> tidelog_lag::Skip {
+    let verb = if certain { "skipped" } else { "may have skipped" };
+    let description = format!("{verb} offsets {first} to {last} of {topic}:{partition} ({})", cause.name());
+    tidelog_lag::Skip { at: Time(grown_ms), description }
+}
+
+fn last_reset(shard: &Shard, group: &str) -> Option<Event> {
+    let event = shard.events(group).filter(|it| matches!(it.kind, Kind::Replay | Kind::Reset)).last()?;
+    let what = if event.kind == Kind::Replay { "replay" } else { "reset" };
+    let detail = format!("{what} of {} {}", counted(event.moves.len() as u64, "partition"), event.detail);
+    Some(Event { at: Time(event.at_ms), kind: EventKind::Reset, detail: detail.trim_end().to_owned() })
 }
 
 /// Assignments are the clients' own bytes. What is garbled in them, or names no partition, is passed over.

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use tidelog_wire::extension::skips::Skip;
+use tidelog_wire::extension::skips::{Cause, Skip};
 use tidelog_wire::{ErrorCode, Offset, Refusal, TopicId};
 
 use super::Shard;
 use super::orders::unknown;
 use crate::case::Questions;
 use crate::dossier::Note;
+use crate::dossier::ledger::Entry;
 use crate::{Effects, Findings, Inquiry, Now, Part};
 
 /// One round. The driver gathers the findings, which may take any time, and hands both back.
@@ -34,6 +35,24 @@ impl SkipEntry {
     pub fn within(self, log: Option<&Range<Offset>>) -> Skip {
         let from = self.skip.recover_from.map(|from| log.map_or(from, |log| from.max(log.start)));
         Skip { recover_from: from.filter(|from| *from <= self.skip.last), ..self.skip }
+    }
+}
+
+fn skip(group: &str, (part, id, entry): (&Part, u64, &Entry)) -> Skip {
+    Skip {
+        group: group.to_string(),
+        id,
+        topic: part.0.to_string(),
+        partition: part.1,
+        first: entry.range.start,
+        last: entry.range.end + -1,
+        cause: entry.how.cause,
+        certain: entry.how.certain,
+        at_ms: entry.at_ms,
+        grown_ms: entry.grown_ms,
+        recover_from: (!entry.how.deleted).then_some(entry.unread_from),
+        recovered: entry.unread().is_empty(),
+        hold_bytes: entry.how.hold_bytes,
     }
 }
 
@@ -84,6 +103,13 @@ impl Shard {
         ids.any(|id| self.case(now, &id, &mut Effects::default(), |case| case.is_verdict_near()))
     }
 
+    /// The group's entry that grew last, of those with this cause or with any.
+    pub fn last_skip(&self, group: &str, cause: Option<Cause>) -> Option<Skip> {
+        let entries = self.dossiers.get(group)?.ledger.all();
+        let wanted = entries.filter(|(.., entry)| cause.is_none_or(|cause| cause == entry.how.cause));
+        wanted.max_by_key(|(.., entry)| entry.grown_ms).map(|last| skip(group, last))
+    }
+
     /// Of one group or every one. A deleted group keeps its own.
     pub fn skips(&self, group: Option<&str>) -> Result<Vec<SkipEntry>, Refusal> {
         let dossiers: Vec<_> = match group {
@@ -95,23 +121,10 @@ impl Shard {
         };
         let mut skips = Vec::new();
         for (group, dossier) in dossiers {
-            skips.extend(dossier.ledger.all().map(|(part, id, entry)| {
-                let skip = Skip {
-                    group: group.to_string(),
-                    id,
-                    topic: part.0.to_string(),
-                    partition: part.1,
-                    first: entry.range.start,
-                    last: entry.range.end + -1,
-                    cause: entry.how.cause,
-                    certain: entry.how.certain,
-                    at_ms: entry.at_ms,
-                    grown_ms: entry.grown_ms,
-                    recover_from: (!entry.how.deleted).then_some(entry.unread_from),
-                    recovered: entry.unread().is_empty(),
-                    hold_bytes: entry.how.hold_bytes,
-                };
-                SkipEntry { part: part.clone(), topic_id: entry.how.topic_id, skip }
+            skips.extend(dossier.ledger.all().map(|(part, id, entry)| SkipEntry {
+                part: part.clone(),
+                topic_id: entry.how.topic_id,
+                skip: skip(group, (part, id, entry)),
             }));
         }
         Ok(skips)

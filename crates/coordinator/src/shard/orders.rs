@@ -92,6 +92,12 @@ impl Shard {
         self.dossiers.get(group).is_some_and(|dossier| dossier.helm.steering.stage != Stage::Settled)
     }
 
+    /// Whether [`Self::is_replaying`] can hold for any of its partitions.
+    pub fn has_replay(&self, group: &str) -> bool {
+        let steering = self.dossiers.get(group).map(|dossier| &dossier.helm.steering);
+        steering.is_some_and(|steering| steering.replay.is_some() || !steering.rereads.is_empty())
+    }
+
     /// Whether a replay is moving the partition, or its commit has yet to get back to where it was.
     pub fn is_replaying(&self, group: &str, part: &Part) -> bool {
         let (Some(group), Some(dossier)) = (self.groups.get(group), self.dossiers.get(group)) else {

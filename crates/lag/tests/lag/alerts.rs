@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tidelog_lag::alerts::{Book, Condition, Evaluator, Notes, Notice, Receiver, Rule, State};
-use tidelog_lag::{Skip, Status, Time, Window};
+use tidelog_lag::{Ledger, Skip, Status, Time, Window};
 
 use crate::play::Play;
 
@@ -157,10 +157,13 @@ fn a_coming_loss_fires_only_for_a_group_that_does_not_keep_up_and_gives_the_hold
 #[test]
 fn a_new_skip_fires_and_an_old_one_does_not() {
     let mut pager = Pager::new(&rule(Condition::Skips));
-    let skip = |at_ms| Some(Skip { at: Time(at_ms), description: "skipped orders:0 5 to 10".into() });
-    pager.play.group.last_skip = skip(pager.play.now_ms - 3_600_000);
+    let skip = |at_ms| {
+        let last_skip = Some(Skip { at: Time(at_ms), description: "skipped orders:0 5 to 10".into() });
+        Some(Ledger { last_skip, last_loss: None })
+    };
+    pager.play.group.ledger = skip(pager.play.now_ms - 3_600_000);
     assert_eq!(pager.run(30), []);
-    pager.play.group.last_skip = skip(pager.play.now_ms);
+    pager.play.group.ledger = skip(pager.play.now_ms);
     assert_eq!(pager.run(180), BOTH);
 }
 

@@ -1,7 +1,7 @@
 //! What is a fault and what is not.
 
 use tidelog_lag::Status::{self, *};
-use tidelog_lag::{Blocker, Trend};
+use tidelog_lag::{Blocker, Event, EventKind, Time, Trend};
 
 use crate::play::Play;
 
@@ -296,17 +296,30 @@ fn a_crash_loop_does_not_get_new_time_with_each_start() {
 fn a_planned_replay_is_no_fault() {
     let mut play = Play::healthy(2);
     play.never_faults(600);
-    (play.flags.replaying, play.reading) = (true, false);
+    (play.flags.replaying, play.group.steered, play.reading) = (true, true, false);
     for _ in 0..5 {
         play.group.generation += 1;
         play.stays(10, only(Replaying));
     }
     play.move_to(0);
-    play.reading = true;
+    (play.group.steered, play.reading) = (false, true);
     play.stays(60, only(Replaying));
     play.flags.replaying = false;
     play.stays(60, only(CatchingUp));
     assert_eq!(play.never_faults(600).status, Some(Ok));
+}
+
+#[test]
+fn one_replay_after_another_is_not_taken_for_restlessness_nor_a_jump_for_reading() {
+    let mut play = Play::healthy(1);
+    for _ in 0..10 {
+        play.burst(50_000);
+        play.move_to(play.lanes[0].position + 50_000);
+        play.group.generation += 2;
+        play.group.last_reset =
+            Some(Event { at: Time(play.now_ms + 1), kind: EventKind::Reset, detail: String::new() });
+        assert!(play.never_faults(15).read_rate < Some(200.0));
+    }
 }
 
 #[test]

@@ -103,6 +103,15 @@ pub fn write(text: &mut Text<'_>, settings: &Settings, cluster: &Cluster, node: 
         text.family(name, help);
         loads().for_each(|(labels, load)| text.sample(&labels, value(load)));
     }
+    text.family(
+        "tidelog_skipped_offsets_total",
+        "The offsets that the node has entered in ledgers of skips.",
+    );
+    for (labels, load) in loads() {
+        load.skipped_offsets
+            .iter()
+            .for_each(|(cause, count)| text.sample(&labels.and("cause", cause), Some(*count)));
+    }
     for (name, help, value) in REQUESTS {
         text.family(name, help);
         for (labels, load) in loads() {

@@ -58,6 +58,9 @@ pub enum Cause {
 }
 
 impl Cause {
+    pub const ALL: [Self; 5] =
+        [Self::NoCommit, Self::Retention, Self::AddedPartition, Self::ExpiredCommit, Self::Reset];
+
     /// As JSON spells it.
     pub fn name(self) -> &'static str {
         match self {

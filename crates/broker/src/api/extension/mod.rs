@@ -5,7 +5,7 @@ mod lag;
 mod skips;
 mod steering;
 
-pub use skips::ListSkips;
+pub use skips::{ListSkips, gather_skips};
 use tidelog_wire::extension::history::{GetHistory, GetPositions};
 use tidelog_wire::extension::skips::{DismissSkip, GetSkips};
 use tidelog_wire::extension::steering::{CancelReplay, Evict, GetStatus, Pause, Resume, StartReplay};

@@ -18,28 +18,30 @@ const WAIT: Duration = Duration::from_millis(200);
 
 impl Serve for GetSkips {
     async fn serve(self, caller: &Caller<'_>, _: &str) -> Result<Vec<Skip>, Refusal> {
-        let node = caller.node;
-        audit::check_enabled(node)?;
-        let shards = match &self.group {
-            Some(group) => {
-                let unknown =
-                    || Refusal::new(ErrorCode::GroupIdNotFound, format!("There is no group '{group}'."));
-                let index = groups::shard_for(node, group).map_err(|_| unknown())?;
-                index..index + 1
-            }
-            None => 0..groups::shard_count(node),
-        };
-        let mut skips = Vec::new();
-        for answer in
-            groups::ask_shards(node, shards, |shards| ListSkips { shards, group: self.group.clone() }).await
-        {
-            skips.extend(answer??);
-        }
-        skips.sort_by(|a, b| {
-            (&a.group, &a.topic, a.partition, a.first).cmp(&(&b.group, &b.topic, b.partition, b.first))
-        });
-        Ok(skips)
+        gather_skips(caller.node, &self.group).await
     }
+}
+
+pub async fn gather_skips(node: &Node, group: &Option<String>) -> Result<Vec<Skip>, Refusal> {
+    audit::check_enabled(node)?;
+    let shards = match group {
+        Some(group) => {
+            let unknown =
+                || Refusal::new(ErrorCode::GroupIdNotFound, format!("There is no group '{group}'."));
+            let index = groups::shard_for(node, group).map_err(|_| unknown())?;
+            index..index + 1
+        }
+        None => 0..groups::shard_count(node),
+    };
+    let mut skips = Vec::new();
+    for answer in groups::ask_shards(node, shards, |shards| ListSkips { shards, group: group.clone() }).await
+    {
+        skips.extend(answer??);
+    }
+    skips.sort_by(|a, b| {
+        (&a.group, &a.topic, a.partition, a.first).cmp(&(&b.group, &b.topic, b.partition, b.first))
+    });
+    Ok(skips)
 }
 
 impl Serve for DismissSkip {
