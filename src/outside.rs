@@ -1,11 +1,13 @@
 //! Observes groups through Kafka's own APIs, which is all that there is for a cluster that is not Tidelog.
 //!
 //! Those tell neither when a record arrived nor how many offsets hold one. Ages are interpolated between
-//! records' timestamps and the ends that earlier looks have seen, and backlogs stay unknown.
+//! records' timestamps and the ends that earlier looks have seen, and a backlog is known only when it is empty.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tidelog_client::{Bounds, Client, Error, Group, PerPartition, Result, Topic, TopicPartition};
@@ -15,6 +17,8 @@ use tidelog_wire::Offset;
 
 const OFFSETS_TOPIC: &str = "__consumer_offsets";
 const REQUESTS_AT_ONCE: usize = 4;
+const TAIL_OFFSETS: i64 = 16;
+const TAILS_AT_ONCE: usize = 256;
 const SETTINGS_LIFE_MS: i64 = 60_000;
 
 pub struct Outside {
@@ -42,6 +46,10 @@ pub struct Log {
     traced_from: Option<i64>,
     /// In this survey.
     lowest_commit: Option<i64>,
+    /// The end that the survey before saw.
+    former_end: Option<Offset>,
+    /// The last offsets before some end, none of which holds a record for consumers.
+    blank: Option<Range<i64>>,
 }
 
 impl Outside {
@@ -58,7 +66,9 @@ impl Outside {
                 .remove_entry(&*topic.name)
                 .unwrap_or((topic.name.as_str().into(), TopicLogs::default()));
             logs.partitions.resize_with(topic.partitions.len(), Log::default);
-            logs.partitions.iter_mut().for_each(|log| (log.bounds, log.lowest_commit) = (None, None));
+            logs.partitions.iter_mut().for_each(|log| {
+                (log.former_end, log.lowest_commit) = (log.bounds.take().map(|bounds| bounds.end), None);
+            });
             self.logs.insert(name, logs);
         }
         let described = match only {
@@ -79,18 +89,21 @@ impl Outside {
             log.lowest_commit = Some(log.lowest_commit.map_or(commit, |lowest| lowest.min(commit)));
         });
         self.read_bounds().await?;
+        self.find_blank_tails(&mut groups).await;
         self.read_retention().await;
         self.each_row(&mut groups, |row, log, retention_ms| {
             row.log = log.bounds.map(|Bounds { start, end }| {
-                let oldest_ms =
-                    row.commit.and_then(|commit| log.timeline.time_of(commit.offset.max(start.0)));
-                let expires_ms =
-                    oldest_ms.zip(retention_ms).map(|(oldest_ms, ms)| oldest_ms.saturating_add(ms));
-                LogState {
-                    start: start.0,
-                    end: end.0,
-                    unread: Unread { oldest_ms, expires_ms, ..Unread::default() },
-                }
+                let from = row.commit.map_or(end.0, |commit| commit.offset.max(start.0));
+                let unread =
+                    if log.blank.as_ref().is_some_and(|blank| blank.end == end.0 && blank.contains(&from)) {
+                        Unread { records: Some(0), ..Unread::default() }
+                    } else {
+                        let oldest_ms = log.timeline.time_of(from);
+                        let expires_ms =
+                            oldest_ms.zip(retention_ms).map(|(oldest_ms, ms)| oldest_ms.saturating_add(ms));
+                        Unread { oldest_ms, expires_ms, ..Unread::default() }
+                    };
+                LogState { start: start.0, end: end.0, unread }
             });
         });
 
@@ -167,6 +180,38 @@ impl Outside {
             back_ms += back_ms / 2;
         }
         Ok(())
+    }
+
+    /// A transaction's marker takes an offset, so a group that has read everything may have a lag for ever.
+    /// Where a commit stands just short of an end that is still, one fetch tells whether that is so.
+    async fn find_blank_tails(&mut self, groups: &mut [Observation]) {
+        let mut wanted = PerPartition::new();
+        self.each_row(groups, |row, log, _| {
+            let Some((Bounds { start, end }, commit)) = log.bounds.zip(row.commit) else { return };
+            let from = start.max(end + -TAIL_OFFSETS);
+            let is_known = log.blank.as_ref().is_some_and(|blank| blank.end == end.0);
+            let is_still = log.former_end.is_none_or(|former| former == end);
+            if (from.0..end.0).contains(&commit.offset)
+                && is_still
+                && !is_known
+                && wanted.len() < TAILS_AT_ONCE
+            {
+                wanted.insert(TopicPartition::new(&row.topic, row.partition), from);
+            }
+        });
+        for (partition, fetched) in self.client.fetch(wanted.clone(), Duration::ZERO).await {
+            let (mut blank_from, log) = (wanted[&partition].0, self.log(&partition));
+            let end = log.bounds.map_or(0, |bounds| bounds.end.0);
+            let reached = fetched.and_then(|fetched| {
+                fetched.read(|record| {
+                    blank_from = record.offset.0.saturating_add(1);
+                    ControlFlow::Continue(())
+                })
+            });
+            // What cannot be read, perhaps for want of the right to, counts as records and is not tried again.
+            log.blank =
+                Some(if reached.is_ok_and(|reached| reached.0 >= end) { blank_from..end } else { end..end });
+        }
     }
 
     /// Without the right to read settings, the time until a loss stays unknown.

@@ -1,6 +1,6 @@
 //! The report as people read it.
 
-use tidelog_lag::human::{bytes, counted, duration, number, rate, sparkline};
+use tidelog_lag::human::{ahead, bytes, counted, duration, number, rate, sparkline};
 use tidelog_lag::{GroupReport, Measures, Report, Status, Trend};
 
 use crate::output::{Table, cell, inert, joined};
@@ -90,9 +90,9 @@ pub fn render(report: &Report, in_detail: bool) -> String {
     };
     let losses = report.groups.iter().filter_map(|group| {
         let seconds = group.at_risk_in_seconds.filter(|seconds| *seconds < NEAR_LOSS_SECONDS);
-        let (when, advice) = (figures.seconds("loss_in_seconds", Some(seconds?)), group.advice.as_ref()?);
+        let (when, advice) = (ahead(seconds?), group.advice.as_ref()?);
         Some(
-            inert(&format!("Retention may delete unread records of {} in {when}: {advice}.", group.group))
+            inert(&format!("Retention may delete unread records of {} {when}: {advice}.", group.group))
                 .into_owned(),
         )
     });

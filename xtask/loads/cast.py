@@ -1,6 +1,6 @@
 """The consumer groups of `cargo xtask lag`: each plays one story with librdkafka until it is killed.
 
-Arguments: addresses, and the broker's window in seconds.
+Arguments: addresses, the broker's window in seconds, and `transactions` if the broker has them.
 """
 
 import os
@@ -19,6 +19,7 @@ TOPICS: dict[str, dict[str, str]] = {
     "orders": {},
     "quiet": {},
     "burst": {},
+    "transfers": {},
     "fleeting": {"retention.ms": "3000", "segment.ms": "1000"},
 }
 
@@ -61,7 +62,7 @@ def stuck() -> None:
 
 def by_hand() -> None:
     client = consumer("by-hand", None)
-    client.assign([TopicPartition("orders", index) for index in range(PARTITIONS)])
+    client.assign([TopicPartition("orders", index, 0) for index in range(PARTITIONS)])
     read(client)
 
 
@@ -69,6 +70,19 @@ def restless() -> None:
     while True:
         leave("restless", "orders")
         time.sleep(WINDOW / 8)
+
+
+def behind_a_marker() -> None:
+    """Commits the offset after the last record, which a transaction's marker has taken."""
+    producer = Producer({**CONNECTION, "transactional.id": "transfers"})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce("transfers", b"a transfer")
+    producer.commit_transaction()
+    client = consumer("behind-a-marker", "transfers", commit_every=None)
+    read(client, count=1)
+    client.commit(offsets=[TopicPartition("transfers", 0, 1)])
+    read(client)
 
 
 STORIES: list[Callable[[], None]] = [
@@ -103,7 +117,7 @@ def main() -> None:
         os._exit(1)
 
     threading.excepthook = fail
-    for story in STORIES:
+    for story in STORIES + [behind_a_marker] * ("transactions" in sys.argv):
         threading.Thread(target=story, daemon=True).start()
     while True:
         for index in range(PARTITIONS):

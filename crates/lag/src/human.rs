@@ -37,6 +37,11 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// `in 3m20s`, or `at any moment`.
+pub fn ahead(seconds: f64) -> String {
+    if seconds < 1.0 { "at any moment".to_owned() } else { format!("in {}", duration(seconds)) }
+}
+
 pub fn duration_ms(ms: i64) -> String {
     duration(ms as f64 / 1000.0)
 }

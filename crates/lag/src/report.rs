@@ -292,17 +292,19 @@ impl Report {
 }
 
 impl Measures {
-    /// Sums, or the worst. Parts with an unknown value are left out of it.
+    /// Sums, or the worst. Parts with no lag are left out of them.
     pub(crate) fn total(parts: impl Iterator<Item = Self>) -> Self {
         fn join<T>(total: &mut Option<T>, part: Option<T>, how: fn(T, T) -> T) {
             *total = total.take().into_iter().chain(part).reduce(how);
         }
         let (mut total, mut growth, mut never_catches_up) = (Self::default(), None, false);
+        let mut is_uncounted = false;
         for part in parts {
             // A consumer commits nothing for a partition that has had nothing to read.
             let weight = |status| (status != Status::Uncommitted, status);
             total.status = total.status.into_iter().chain(part.status).max_by_key(|status| weight(*status));
             join(&mut total.lag, part.lag, u64::saturating_add);
+            is_uncounted |= part.lag.is_some() && part.backlog.is_none();
             join(&mut total.backlog, part.backlog, u64::saturating_add);
             join(&mut total.backlog_bytes, part.backlog_bytes, u64::saturating_add);
             join(&mut total.lost, part.lost, u64::saturating_add);
@@ -325,6 +327,9 @@ impl Measures {
             ..0.0 => Trend::Decreasing,
             _ => Trend::Increasing,
         });
+        if is_uncounted {
+            (total.backlog, total.backlog_bytes) = (None, None);
+        }
         let is_gone = total.backlog.or(total.lag) == Some(0);
         let shrinks = total.trend == Some(Trend::Decreasing) && !never_catches_up;
         total.catch_up_seconds = total.catch_up_seconds.filter(|_| is_gone || shrinks);

@@ -4,11 +4,11 @@ use std::net::TcpListener;
 
 use serde_json::json;
 
-use super::{QUICK, fields, lagging_group, read_950_of_1000};
+use super::{QUICK, await_saved_history, fields, lagging_group, read_950_of_1000};
 use crate::cli::shell::{Shell, rows};
 use crate::support::cluster::Cluster;
-use crate::support::eventually;
 use crate::support::http::Hook;
+use crate::support::{Broker, eventually};
 
 #[test]
 fn a_notice_is_sent_again_until_it_is_accepted_and_a_dead_receiver_delays_no_other() {
@@ -36,7 +36,7 @@ fn a_notice_is_sent_again_until_it_is_accepted_and_a_dead_receiver_delays_no_oth
 }
 
 #[test]
-fn an_alert_keeps_its_id_when_its_coordinator_dies() {
+fn an_alert_keeps_its_id_when_its_coordinator_dies_and_the_history_is_whole_when_it_returns() {
     let mut cluster = Cluster::start(3, &[QUICK]);
     let (shell, hook) = (Shell::aimed_at(cluster.bootstrap()), Hook::start());
     read_950_of_1000(&shell);
@@ -44,11 +44,18 @@ fn an_alert_keeps_its_id_when_its_coordinator_dies() {
     let id = hook.await_notice("firing")["id"].take();
     (1..=3).for_each(|node| cluster.await_caught_up(node));
     let coordinator = cluster.nodes[&1].client().find_coordinator("billing");
+    let first_point =
+        |node: &Broker| node.site().json("/api/v1/lag/billing/history")["points"][0]["at"].take();
+    await_saved_history(&cluster.nodes[&coordinator]);
+    let before = first_point(&cluster.nodes[&coordinator]);
     cluster.node(coordinator).kill();
 
     shell.ok("consume orders --group billing -n 50");
     assert_eq!(hook.await_notice("resolved")["id"], id);
     assert!(hook.posted(true).iter().all(|notice| notice["id"] == id));
+    cluster.restart(&[coordinator]);
+    let other = &cluster.nodes[&(coordinator % 3 + 1)];
+    eventually("another node gives the early history", || (first_point(other) == before).then_some(()));
 }
 
 #[test]

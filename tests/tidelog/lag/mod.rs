@@ -41,3 +41,10 @@ fn fields(object: &Value, names: &str) -> Value {
         .map(|name| object.get(name).unwrap_or_else(|| panic!("no {name} in {object}")).clone())
         .collect()
 }
+
+fn await_saved_history(broker: &Broker) {
+    eventually("a point of billing's history is saved", || {
+        let bytes = std::fs::read(broker.data_dir().join("lag.history")).ok()?;
+        tidelog_lag::Archive::decode(&bytes).unwrap().history("billing").points.pop()
+    });
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{HOSTILE, QUICK, await_status, fields, lagging_group, read_950_of_1000};
+use super::{HOSTILE, QUICK, await_saved_history, await_status, fields, lagging_group, read_950_of_1000};
 use crate::cli::shell::{Shell, rows};
 use crate::support::batches::{build, now_ms, plain, record};
 use crate::support::cluster::Cluster;
@@ -66,7 +66,7 @@ fn age_goes_by_the_brokers_clock_and_survives_a_crash_as_does_history() {
     let after_ms = now_ms();
     client.find_coordinator("billing");
     client.commit(&requests::commit("billing", &topic, 0, 0)).unwrap();
-    eventually("the history is saved", || broker.data_dir().join("lag.history").exists().then_some(()));
+    await_saved_history(&broker);
     let first_point = broker.site().json("/api/v1/lag/billing/history")["points"][0]["at"].take();
 
     broker.restart();

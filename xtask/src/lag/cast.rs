@@ -32,7 +32,7 @@ const FAULTS: [(&str, &str, &str); 5] = [
     ("overtaken", "losing_data", "deleted before being read"),
 ];
 
-pub fn start(bootstrap: &str) -> Result<Service> {
+pub fn start(bootstrap: &str, has_transactions: bool) -> Result<Service> {
     let python =
         install::python_environment("python-clients", "compat/python/requirements.txt")?.join("python");
     Service::start(&[], |_| {
@@ -41,6 +41,7 @@ pub fn start(bootstrap: &str) -> Result<Service> {
             .arg(workspace::root().join("xtask/loads/cast.py"))
             .arg(bootstrap)
             .arg(WINDOW.as_secs().to_string());
+        command.args(has_transactions.then_some("transactions"));
         Ok(command)
     })
 }

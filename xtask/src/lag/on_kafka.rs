@@ -6,11 +6,11 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use xtask::broker::{Broker, Kind};
 use xtask::kafka::Kafka;
-use xtask::process;
+use xtask::process::{self, wait_for};
 use xtask::workspace::Profile;
 
 use super::prometheus::{self, Alertmanager};
-use super::service::Service;
+use super::service::{PATIENCE, Service};
 use super::{Commands, GROUP_TOOL, cast, items, passed};
 
 /// Each rule's name and condition, and the group that it must fire for.
@@ -21,7 +21,9 @@ const RULES: [(&str, &str, &str); 3] = [
 ];
 
 pub fn run() -> Result<()> {
-    let builder = Broker::builder(Kind::Kafka).set("offsets.topic.num.partitions", 3);
+    let builder = Broker::builder(Kind::Kafka)
+        .set("offsets.topic.num.partitions", 3)
+        .set("transaction.state.log.num.partitions", 1);
     let kafka =
         builder.set("log.retention.check.interval.ms", 1000).set("log.initial.task.delay.ms", 0).start()?;
     let commands = Commands { profile: Profile::Dev, bootstrap: kafka.address().to_string() };
@@ -30,9 +32,15 @@ pub fn run() -> Result<()> {
         .map(|(name, condition, _)| format!("{name} {condition} --alertmanager {}", alertmanager.0.url()));
     let monitor = Service::monitor(&commands, &format!("{}s", cast::WINDOW.as_secs()), &rules.join("\n"))?;
 
-    let mut cast = cast::start(&commands.bootstrap)?;
+    let mut cast = cast::start(&commands.bootstrap, true)?;
     cast::check(&mut cast, || monitor.json("/api/v1/lag"))?;
     passed("on Kafka, the monitor gives the same consumers the same statuses");
+    wait_for("a lag of 1 to be known for a marker", PATIENCE, || {
+        let report = monitor.json("/api/v1/lag")?;
+        let is_done = |it: &Value| it["lag"] == 1 && it["backlog"] == 0 && it["status"] == "ok";
+        Ok(items(&report["groups"]).find(|it| it["group"] == "behind-a-marker" && is_done(it)).map(drop))
+    })?;
+    passed("it does not take a transaction's marker for a stuck record");
     RULES.iter().try_for_each(|(name, _, group)| alertmanager.await_alert(name, group, true))?;
     passed("it alerts of the slow group, the stopped one and the loss to retention");
     prometheus::check_metrics(&monitor.get("/metrics")?)?;

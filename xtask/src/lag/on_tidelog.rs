@@ -25,7 +25,7 @@ pub fn run() -> Result<()> {
     commands
         .run(&format!("alerts add abandoned --status stopped --alertmanager {}", alertmanager.0.url()))?;
 
-    let mut cast = cast::start(&commands.bootstrap)?;
+    let mut cast = cast::start(&commands.bootstrap, false)?;
     cast::check(&mut cast, || commands.lag())?;
     passed("librdkafka's consumers get their statuses, and no faultless one is blamed");
 

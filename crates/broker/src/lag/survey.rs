@@ -15,7 +15,7 @@ use tidelog_wire::{ErrorCode, consumer};
 use tokio::task::yield_now;
 
 use super::logs;
-use crate::groups::{self, Turn, audit};
+use crate::groups::{self, Turn};
 use crate::node::Node;
 
 /// The topics that exist, by name.
@@ -40,7 +40,7 @@ pub(super) async fn survey(node: &Node) -> Survey {
             Err(_) => survey.gaps.push(format!("partition {index} of __consumer_offsets cannot be loaded")),
         }
     }
-    if audit::check_enabled(node).is_err() {
+    if !node.audits {
         survey.groups.iter_mut().for_each(|group| group.ledger = None);
     }
     note_holds(node, &mut survey.groups);

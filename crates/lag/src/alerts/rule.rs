@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::human::{duration, duration_ms};
+use crate::human::{ahead, duration, duration_ms};
 use crate::{GroupReport, Status, Window};
 
 const MAX_NAME_BYTES: usize = 100;
@@ -139,9 +139,9 @@ impl Condition {
             }
             Self::Status(status) => format!("{}: {}", status.name(), report.reason),
             Self::LossWithinSeconds(_) => {
-                let when = duration(report.at_risk_in_seconds.unwrap_or(0.0));
+                let when = ahead(report.at_risk_in_seconds.unwrap_or(0.0));
                 format!(
-                    "retention may delete unread records in {when}; {}",
+                    "retention may delete unread records {when}; {}",
                     report.advice.as_deref().unwrap_or("")
                 )
             }
