@@ -16,8 +16,6 @@ use crate::{GroupState, Identity, Part};
 
 /// Commits of the generations before may still be on their way when the last one is complete.
 const LENIENT_FOR_MS: u64 = 30_000;
-/// After so many, a member that goes on claiming a partition is taken to claim it from habit.
-const ROUNDS_FOR_CLAIMS: u32 = 10;
 
 impl Case<'_> {
     pub(super) fn change_steering(&mut self, change: impl FnOnce(&mut Steering)) {
@@ -45,7 +43,7 @@ impl Case<'_> {
         loop {
             let (helm, membership) = (&self.dossier.helm, &self.group.membership);
             let (stage, state) = (helm.steering.stage, membership.state());
-            let has_let_go = || membership.has_let_go(helm, helm.rounds < ROUNDS_FOR_CLAIMS);
+            let has_let_go = || membership.has_let_go(helm);
             match (stage, state) {
                 (Stage::Settled, _) | (_, GroupState::PreparingRebalance) => return,
                 (Stage::Draining, _) if membership.obstacle().is_some() => {

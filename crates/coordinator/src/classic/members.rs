@@ -35,6 +35,8 @@ pub(super) struct Member {
     pub last_heard_ms: u64,
     /// The revision of the last assignment that it was sent.
     pub sent_revision: Option<u64>,
+    /// The last of those that it is known to have taken in, or of which its next join will tell.
+    pub heeded_revision: Option<u64>,
 }
 
 impl Member {
@@ -48,6 +50,7 @@ impl Member {
             owes_sync: false,
             last_heard_ms: now.steady_ms,
             sent_revision: None,
+            heeded_revision: None,
         }
     }
 

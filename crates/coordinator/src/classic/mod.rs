@@ -149,7 +149,9 @@ impl ClassicGroup {
     }
 
     pub fn heartbeat(&mut self, now: Now, identity: Identity<'_>, generation: i32) -> Result<(), ErrorCode> {
-        self.current_member(identity, generation)?.heard(now);
+        let member = self.current_member(identity, generation)?;
+        member.heard(now);
+        member.heeded_revision = member.sent_revision;
         if self.state == GroupState::PreparingRebalance {
             Err(ErrorCode::RebalanceInProgress)
         } else {

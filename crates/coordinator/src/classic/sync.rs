@@ -44,6 +44,9 @@ impl ClassicGroup {
             if let Some(ticket) = member.syncing.take() {
                 member.heard(step.now);
                 member.sent_revision = Some(self.assigned_revision);
+                if member.claims_withheld(step.helm, self.protocol.as_deref()) {
+                    member.heeded_revision = member.sent_revision;
+                }
                 let synced = Synced {
                     protocol_type: self.protocol_type.clone(),
                     protocol: self.protocol.clone().unwrap_or_default(),

@@ -14,6 +14,10 @@ use crate::{Now, Part};
 
 /// The assignor of Kafka Streams. Its members take their partitions from data of its own.
 const STREAMS_PROTOCOL: &str = "stream";
+/// After so many, a member that goes on claiming a partition is taken to claim it from habit.
+const ROUNDS_FOR_CLAIMS: u32 = 10;
+/// And one that goes on joining without a heartbeat is taken to have had one of its assignments.
+const ROUNDS_FOR_HEARTBEATS: u32 = 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Owner {
@@ -24,6 +28,12 @@ pub(crate) struct Owner {
 impl Member {
     fn client(&self) -> Client {
         Client::new(&self.profile.client_id, &self.profile.client_host)
+    }
+
+    pub fn claims_withheld(&self, helm: &Helm, protocol: Option<&str>) -> bool {
+        helm.withholds_any()
+            && consumer::claimed(&self.metadata(protocol))
+                .is_ok_and(|claims| claims.into_iter().any(|(topic, index)| helm.withholds(topic, index)))
     }
 }
 
@@ -67,14 +77,15 @@ impl ClassicGroup {
         self.is_assigned(revision) && self.members.iter().any(|(_, member)| member.owes_sync)
     }
 
-    /// Every member was sent an edited assignment, and has joined since. One that never got the reply
-    /// still claims what it had.
-    pub fn has_let_go(&self, helm: &Helm, heeds_claims: bool) -> bool {
+    /// Every member was sent an edited assignment, and has joined since. One that never got the reply still
+    /// claims what it had, or, if it makes no claims, has sent no heartbeat since. kafka-python 3 drops a reply
+    /// that comes between two polls, and keeps its positions.
+    pub fn has_let_go(&self, helm: &Helm) -> bool {
         self.members.iter().all(|(_, member)| {
-            let subscription = member.metadata(self.protocol.as_deref());
-            let claims = consumer::claimed(&subscription).unwrap_or_default();
             member.sent_revision == Some(helm.revision)
-                && !(heeds_claims && claims.into_iter().any(|(topic, index)| helm.withholds(topic, index)))
+                && (member.heeded_revision == member.sent_revision || helm.rounds >= ROUNDS_FOR_HEARTBEATS)
+                && (!member.claims_withheld(helm, self.protocol.as_deref())
+                    || helm.rounds >= ROUNDS_FOR_CLAIMS)
         })
     }
 
