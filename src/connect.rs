@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tidelog_client::{Address, Client, Config};
+use tidelog_replay::advice;
 
 use crate::failure::{failure, misuse};
 use crate::output::{joined, notice, quoted};
@@ -24,6 +25,8 @@ pub struct Options {
     /// Print results as JSON
     #[arg(long, global = true)]
     pub json: bool,
+    #[arg(skip)]
+    pub subcommand: String,
 }
 
 #[derive(Clone)]
@@ -60,12 +63,29 @@ impl Options {
         Ok(())
     }
 
+    /// The flags that aim another command at the same cluster.
+    pub fn flags(&self) -> Vec<String> {
+        let bootstrap =
+            self.bootstrap_server.iter().map(|Bootstrap(addresses)| ("-b", joined(addresses, ",")));
+        let file = self.command_config.iter().map(|path| ("--command-config", path.display().to_string()));
+        bootstrap.chain(file).flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
+    }
+
+    /// A command about `group` on the same cluster, for the user to copy into a shell.
+    pub fn command_line(&self, subcommand: &str, group: &str, flags: &[&str]) -> String {
+        let own = self.flags();
+        let flags = Vec::from_iter(own.iter().map(String::as_str).chain(flags.iter().copied()));
+        advice::command(&[subcommand], &[group], &flags)
+    }
+
     pub async fn connect(&self) -> Result<Client> {
         Ok(Client::connect(self.config()?).await?)
     }
 
     pub fn config(&self) -> Result<Config> {
         let mut config = Config::new(vec![DEFAULT_BOOTSTRAP.parse().expect("the default is an address")]);
+        // The ledger of skips tells a group's readers from tools by their client ids.
+        config.client_id = format!("tidelog-{}", self.subcommand);
         if let Some(path) = &self.command_config {
             apply_file(path, &mut config)?;
         }
@@ -74,6 +94,11 @@ impl Options {
         }
         Ok(config)
     }
+}
+
+/// Who is running the command, for a group's history.
+pub fn user() -> String {
+    ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|key| std::env::var(key).ok()).unwrap_or_default()
 }
 
 fn apply_file(path: &Path, config: &mut Config) -> Result<()> {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::process::ExitCode;
 
 use crate::output::notice;
-use crate::remedy::remedy;
+use crate::remedy::{remedy, replay_remedy};
 
 #[derive(Debug)]
 struct Failure {
@@ -70,7 +70,9 @@ pub fn report(error: anyhow::Error) -> ExitCode {
         if let Some(failure) = error.downcast_ref::<Failure>() {
             notice(format_args!("  help: {}", failure.help));
             exit_code = exit_code.max(failure.exit_code);
-        } else if let Some(help) = error.downcast_ref().and_then(remedy) {
+        } else if let Some(help) =
+            error.downcast_ref().and_then(remedy).or_else(|| error.downcast_ref().and_then(replay_remedy))
+        {
             notice(format_args!("  help: {help}"));
         }
     }

@@ -7,17 +7,21 @@ mod connect;
 mod consume;
 mod failure;
 mod groups;
+mod history;
 mod lag;
 mod monitor;
 mod names;
 mod output;
 mod outside;
+mod pause;
 mod position;
 mod produce;
 mod properties;
 mod remedy;
-mod reset;
+mod replay;
 mod serve;
+mod skips;
+mod stages;
 mod text_file;
 mod time;
 mod topics;
@@ -25,7 +29,7 @@ mod topics;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -51,6 +55,16 @@ enum Command {
     Consume(consume::Args),
     /// List, describe, reset and delete consumer groups, with the flags of kafka-consumer-groups.sh
     Groups(Box<groups::Args>),
+    /// Move a group, running or not, to another place in its topics. A preview without --execute
+    Replay(Box<replay::Args>),
+    /// Stop delivery to a group, without stopping its consumers
+    Pause(pause::Args),
+    /// Restart delivery to a paused group
+    Resume(pause::Args),
+    /// Show where a group stood over time, and every reset
+    History(history::Args),
+    /// List the records that groups have passed without reading them
+    Skips(skips::Args),
     /// Show which groups are behind, how far, and why
     Lag(lag::Args),
     /// List, add, remove and test the rules that send alerts about groups
@@ -64,7 +78,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Cli { options, command } = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let Cli { mut options, command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    options.subcommand = matches.subcommand_name().unwrap_or_default().to_owned();
     let outcome = match command {
         Command::Serve(args) => options.refuse_for_serve().and_then(|()| serve::run(args)),
         Command::Topics(action) => run_client(topics::run(action, &options)),
@@ -72,6 +88,11 @@ fn main() -> ExitCode {
         Command::Produce(args) => run_client(produce::run(args, &options)),
         Command::Consume(args) => run_client(consume::run(args, &options)),
         Command::Groups(args) => run_client(groups::run(*args, &options)),
+        Command::Replay(args) => run_client(replay::run(*args, &options)),
+        Command::Pause(args) => run_client(pause::pause(args, &options)),
+        Command::Resume(args) => run_client(pause::resume(args, &options)),
+        Command::History(args) => run_client(history::run(args, &options)),
+        Command::Skips(args) => run_client(skips::run(args, &options)),
         Command::Lag(args) => run_client(lag::run(args, &options)),
         Command::Alerts(action) => run_client(alerts::run(action, &options)),
         Command::Monitor(args) => run_client(monitor::run(args, &options)),

@@ -5,6 +5,7 @@ use std::fmt::{Display, Write as _};
 use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Context, Result};
+pub use tidelog_replay::names::counted;
 
 /// Writes a result and a newline. A reader that has left, as `head` does, is no failure.
 pub fn print(text: impl Display) -> Result<()> {
@@ -55,11 +56,6 @@ fn replace(text: &str, matches: impl Fn(char) -> bool, escape: impl Fn(char) -> 
 /// A name inside a sentence.
 pub fn quoted(name: &str) -> String {
     format!("'{}'", inert(name))
-}
-
-/// `1 record`, `2 records`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {

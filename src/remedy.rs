@@ -36,6 +36,14 @@ pub fn remedy(error: &Error) -> Option<String> {
     Some(help.to_owned())
 }
 
+pub fn replay_remedy(error: &tidelog_replay::Error) -> Option<String> {
+    match error {
+        tidelog_replay::Error::Client(error) => remedy(error),
+        tidelog_replay::Error::Refused { help, .. } => Some(help.clone()),
+        tidelog_replay::Error::Row { error, .. } => replay_remedy(error),
+    }
+}
+
 fn for_code(code: ErrorCode) -> Option<&'static str> {
     use ErrorCode::*;
     Some(match code {

@@ -59,7 +59,7 @@ pub async fn carry_out(
     let summary = format!(
         "{}: {}, {} to copy",
         counted(moves.len(), "partition"),
-        counted(moves.iter().map(|it| it.new_replicas).sum(), "new replica"),
+        counted(moves.iter().map(|it| it.new_replicas).sum::<usize>(), "new replica"),
         size(moves.iter().map(|it| it.bytes).sum())
     );
     let say = |text: String| if json { Ok(()) } else { print(text) };

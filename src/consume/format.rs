@@ -2,12 +2,12 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tidelog_client::TopicPartition;
 use tidelog_wire::batch::Record;
 
 use crate::output::{inert, inert_json};
+use crate::time::stamp;
 
 pub enum Format {
     /// A pipe or a file gets the bytes as they are. A terminal gets them as harmless text.
@@ -28,7 +28,7 @@ impl Format {
                 }
                 write_plain(record.value.unwrap_or_default(), *for_terminal, out);
             }
-            Format::Json => out.extend(inert_json(&to_json(partition, record).to_string()).as_bytes()),
+            Format::Json => out.extend(inert_json(&record_json(partition, record).to_string()).as_bytes()),
         }
         out.push(b'\n');
     }
@@ -44,14 +44,13 @@ fn write_plain(bytes: &[u8], for_terminal: bool, out: &mut Vec<u8>) {
     }
 }
 
-fn to_json(partition: &TopicPartition, record: &Record<'_>) -> Value {
+pub fn record_json(partition: &TopicPartition, record: &Record<'_>) -> Value {
     let headers = record.headers().map(|(key, value)| with_bytes(json!({}), Some(key), value));
-    let time = Timestamp::from_millisecond(record.timestamp).ok().filter(|_| record.timestamp >= 0);
     let object = json!({
         "topic": partition.topic,
         "partition": partition.index,
         "offset": record.offset,
-        "timestamp": time.map(|time| time.to_string()),
+        "timestamp": stamp(record.timestamp),
         "headers": Value::from_iter(headers),
     });
     with_bytes(object, record.key, record.value)

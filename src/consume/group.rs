@@ -15,16 +15,28 @@ use crate::output::quoted;
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Shares the topic's partitions with the group's other members.
-pub async fn read_as_member(client: &Client, group: &str, topic: &str, mut reader: Reader) -> Result<()> {
+pub async fn read_as_member(
+    client: &Client,
+    group: &str,
+    topic: &str,
+    mut reader: Reader,
+    commits: bool,
+) -> Result<()> {
     let mut member = Member::new(client.clone(), group, topic);
     let mut committed = PerPartition::new();
     let read = until_signal(async {
         loop {
             if member.must_join()? {
                 reader.unassign();
+                // A replay may move the commits before the partitions come back.
+                committed.clear();
                 let partitions =
                     member.join().await.with_context(|| format!("cannot join {}", quoted(group)))?;
-                reader.assign(&partitions, &client.commits(group).await?).await?;
+                reader.assign(&partitions, &client.starts(group, &partitions).await?).await?;
+                if reader.is_done() {
+                    // The ledger of skips learns where a member starts from its first fetch.
+                    client.fetch(reader.positions().clone(), Duration::ZERO).await;
+                }
             }
             if !reader.is_done() {
                 reader.print_more().await?;
@@ -32,13 +44,14 @@ pub async fn read_as_member(client: &Client, group: &str, topic: &str, mut reade
             if reader.is_done() {
                 return Ok(());
             }
-            if *reader.positions() != committed && member.commit(reader.positions()).await? {
+            if commits && *reader.positions() != committed && member.commit(reader.positions()).await? {
                 committed.clone_from(reader.positions());
             }
         }
     });
     read.await?;
-    let is_committed = *reader.positions() == committed || member.commit(reader.positions()).await?;
+    let is_committed =
+        !commits || *reader.positions() == committed || member.commit(reader.positions()).await?;
     let _ = timeout(LEAVE_TIMEOUT, member.leave()).await;
     if !is_committed {
         let cause = format!("group {} rebalanced before the last commit", quoted(group));

@@ -1,6 +1,6 @@
 //! `tidelog consume`: prints a topic's records, alone or as a member of a group.
 
-mod format;
+pub mod format;
 mod group;
 mod reader;
 
@@ -30,6 +30,9 @@ pub struct Args {
     /// Resume from this group's commits, and commit what has been printed
     #[arg(short, long, value_name = "G", value_parser = NonEmptyStringValueParser::new())]
     group: Option<String>,
+    /// Join the group and read its share, but commit nothing
+    #[arg(long, requires = "group", conflicts_with = "partitions")]
+    no_commit: bool,
     /// Stop after this many records
     #[arg(short = 'n', long, value_name = "N")]
     max_messages: Option<u64>,
@@ -59,7 +62,9 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let whole_topic = args.partitions.is_empty();
 
     match args.group {
-        Some(group) if whole_topic => group::read_as_member(&client, &group, &args.topic, reader).await,
+        Some(group) if whole_topic => {
+            group::read_as_member(&client, &group, &args.topic, reader, !args.no_commit).await
+        }
         Some(group) => group::read_chosen(&client, &group, &partitions, reader).await,
         None => {
             reader.assign(&partitions, &Default::default()).await?;

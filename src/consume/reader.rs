@@ -68,9 +68,7 @@ impl Reader {
         let logs = self.client.bounds(partitions).await?;
         let mut positions = self.range.from.unwrap_or(Position::Start).locate(&self.client, &logs).await?;
         if partitions.iter().any(|partition| commits.contains_key(partition)) && self.range.from.is_some() {
-            notice(
-                "note: --from applies only where the group has no commit; `groups --reset-offsets` moves it",
-            );
+            notice("note: --from applies only where the group has no commit; `tidelog replay` moves it");
         }
         for (partition, position) in &mut positions {
             let wanted = commits.get(partition).map_or(*position, |commit| commit.offset);

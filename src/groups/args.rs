@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use clap::ArgGroup;
-
-use crate::reset::scope::Scope;
+use tidelog_replay::scope::Scope;
 
 #[derive(clap::Args)]
 #[command(version, allow_negative_numbers = true)]

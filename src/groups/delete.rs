@@ -3,12 +3,12 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tidelog_client::{Error, TopicPartition};
+use tidelog_replay::scope;
 
 use super::{Args, WIDTH, chosen, connect, explain};
 use crate::connect::Options;
 use crate::failure::{Failures, misuse};
 use crate::output::{Table, inert, joined, print, print_json, quoted};
-use crate::reset::scope;
 
 pub async fn groups(args: &Args, options: &Options) -> Result<()> {
     let client = connect(args, options).await?;

@@ -13,10 +13,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tidelog_client::{Client, Error};
+use tidelog_replay::names::unknown_group;
 
 pub use self::args::Args;
 use crate::connect::Options;
-use crate::names::suggest;
 
 /// The least width that Kafka's tool gives most columns.
 const WIDTH: usize = 15;
@@ -50,7 +50,6 @@ async fn chosen(client: &Client, args: &Args) -> Result<BTreeSet<String>> {
 
 /// Adds the nearest name to an error about a group that does not exist.
 async fn explain(client: &Client, error: Error) -> anyhow::Error {
-    let Error::UnknownGroup(name) = error.clone() else { return error.into() };
-    let groups = client.groups().await.unwrap_or_default();
-    suggest(error, &name, groups.iter().map(|group| group.name.as_str()))
+    let Error::UnknownGroup(name) = error else { return error.into() };
+    unknown_group(client, &name).await.into()
 }

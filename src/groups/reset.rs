@@ -5,15 +5,15 @@ use std::io::{self, IsTerminal};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tidelog_client::{Client, Error, TopicPartition};
+use tidelog_replay::offsets_file::{self, OffsetsFile};
+use tidelog_replay::{Plan, Target, scope};
 use tidelog_wire::Offset;
 
 use super::{Args, WIDTH, chosen, connect, explain};
 use crate::connect::Options;
 use crate::failure::{Failures, failure, misuse};
 use crate::output::{Table, inert, notice, print, print_json, quoted};
-use crate::reset::offsets_file::{self, OffsetsFile};
-use crate::reset::{self, Plan, Target, scope};
-use crate::time;
+use crate::{text_file, time};
 
 /// Where the new offsets come from.
 enum Source {
@@ -61,7 +61,8 @@ fn source(args: &Args) -> Result<Source> {
         return Err(misuse("--all-topics contradicts --topic", "give one of them"));
     }
     if let Some(path) = &args.from_file {
-        let file = OffsetsFile::read(path)?;
+        let file = OffsetsFile::parse(&path.display().to_string(), &text_file::read(path)?)?;
+        file.notes.iter().for_each(|note| notice(format_args!("note: {note}")));
         if !file.names_groups() && args.groups.len() != 1 {
             let cause = format!("{} names no groups", path.display());
             return Err(failure(cause, "give exactly one --group, or put the group in front of each row"));
@@ -98,7 +99,7 @@ async fn check_stopped(client: &Client, name: &str, args: &Args) -> Result<()> {
                 quoted(name),
                 group.state
             ),
-            "stop its consumers first; --describe --members shows them",
+            "stop its consumers first, or move it as it runs with `tidelog replay`",
         )),
         Err(Error::UnknownGroup(_)) if !args.all_topics || args.from_file.is_some() => {
             notice(format_args!("note: group {} does not exist; --execute creates it", quoted(name)));
@@ -121,11 +122,11 @@ async fn plan(client: &Client, group: &str, source: &Source, args: &Args) -> Res
     if partitions.is_empty() {
         notice(format_args!("note: group {} has no commits, so --all-topics finds nothing", quoted(group)));
     }
-    reset::plan(client, &partitions, &commits, &target).await
+    Ok(tidelog_replay::plan(client, &partitions, &commits, &target).await?)
 }
 
 async fn execute(client: &Client, group: &str, plan: &Plan) -> Result<()> {
-    let offsets = plan.iter().map(|(partition, step)| (partition.clone(), step.to)).collect();
+    let offsets = plan.iter().filter_map(|(partition, step)| Some((partition.clone(), step.to?))).collect();
     client.set_commits(group, &offsets).await.with_context(|| format!("cannot reset {}", quoted(group)))
 }
 
@@ -142,8 +143,9 @@ fn show(plans: &[(String, Plan)], args: &Args, json: bool) -> Result<()> {
     if plans.is_empty() {
         return Ok(());
     }
-    let rows =
-        plans.iter().flat_map(|(group, plan)| plan.iter().map(move |(key, step)| (group, key, step.to)));
+    let rows = plans
+        .iter()
+        .flat_map(|(group, plan)| plan.iter().filter_map(move |(key, step)| Some((group, key, step.to?))));
     if args.export {
         let for_terminal = io::stdout().is_terminal();
         let lines = rows.map(|(group, partition, to)| {

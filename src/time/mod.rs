@@ -55,6 +55,11 @@ pub fn length(text: &str) -> Result<Duration, &'static str> {
     ms.map(Duration::from_millis).ok_or("write a duration like 30s, 5m, 1h30m or 2d")
 }
 
+/// A broker's time as RFC 3339 in UTC. A negative one means that there is none.
+pub fn stamp(time_ms: i64) -> Option<String> {
+    Timestamp::from_millisecond(time_ms).ok().filter(|_| time_ms >= 0).map(|time| time.to_string())
+}
+
 fn echo(text: &str, parsed: Result<Timestamp, Refusal>) -> Result<Timestamp> {
     let refuse = |Refusal { reason, help }| misuse(format!("{} {reason}", quoted(text)), help);
     // Negative times are the protocol's codes for the start and the end of a log.

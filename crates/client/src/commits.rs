@@ -6,6 +6,7 @@ use kafka_protocol::messages::offset_commit_request::{
 use kafka_protocol::messages::offset_delete_request::{
     OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
 };
+use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetDeleteRequest, OffsetFetchRequest};
 use tidelog_wire::{LeaderEpoch, Offset};
 
@@ -26,7 +27,28 @@ pub struct Commit {
 impl Client {
     /// Every commit of the group. One that does not exist has none.
     pub async fn commits(&self, group: &str) -> Result<PerPartition<Commit>> {
-        let request = OffsetFetchRequest::default().with_group_id(text(group)).with_topics(None);
+        self.fetch_commits(group, None).await
+    }
+
+    /// Where a member is to start its partitions. Tidelog takes this form for a member's question, and
+    /// may answer with the group's start position where there is no commit.
+    pub async fn starts(&self, group: &str, partitions: &[TopicPartition]) -> Result<PerPartition<Commit>> {
+        let topics = nest(
+            partitions.iter().map(|partition| (partition.clone(), ())),
+            |index, ()| index,
+            |name, indexes| {
+                OffsetFetchRequestTopic::default().with_name(name).with_partition_indexes(indexes)
+            },
+        );
+        self.fetch_commits(group, Some(topics)).await
+    }
+
+    async fn fetch_commits(
+        &self,
+        group: &str,
+        topics: Option<Vec<OffsetFetchRequestTopic>>,
+    ) -> Result<PerPartition<Commit>> {
+        let request = OffsetFetchRequest::default().with_group_id(text(group)).with_topics(topics);
         self.retry(|| async {
             let reply = self.call_coordinator(group, &request).await?;
             check(reply.error_code)?;

@@ -1,7 +1,7 @@
 //! Reads records.
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,6 +18,9 @@ use crate::{Address, Client, Error, PerPartition, Result, TopicPartition};
 
 const PARTITION_BYTES: i32 = 1 << 20;
 const REPLY_BYTES: i32 = 16 << 20;
+/// A look at one record of each partition starts with this much, and ends when it has cost that much.
+const FIRST_PEEK_BYTES: i32 = 4 << 10;
+const PEEK_BUDGET_BYTES: usize = 256 << 20;
 
 /// What one fetch brought from one partition.
 #[derive(Debug)]
@@ -79,7 +82,44 @@ impl Client {
         positions: PerPartition<Offset>,
         wait: Duration,
     ) -> PerPartition<Result<Fetched>> {
-        self.ask_leaders(positions, |leader, share| self.fetch_from(leader, share, wait)).await
+        self.ask_leaders(positions, |leader, share| self.fetch_from(leader, share, wait, PARTITION_BYTES))
+            .await
+    }
+
+    /// The timestamp of the first record in each range. One that cannot be had cheaply is left out.
+    pub async fn first_times(&self, mut ranges: PerPartition<Range<Offset>>) -> PerPartition<i64> {
+        let (mut times, mut bytes_each, mut spent) = (PerPartition::new(), FIRST_PEEK_BYTES, 0);
+        ranges.retain(|_, range| !range.is_empty());
+        while !ranges.is_empty() && spent < PEEK_BUDGET_BYTES {
+            let positions =
+                ranges.iter().map(|(partition, range)| (partition.clone(), range.start)).collect();
+            let peek = |leader, share| self.fetch_from(leader, share, Duration::ZERO, bytes_each);
+            let (mut received, mut advanced) = (0, false);
+            for (partition, outcome) in self.ask_leaders(positions, peek).await {
+                let (Some(range), Ok(fetched)) = (ranges.remove(&partition), outcome) else { continue };
+                received += fetched.batches.len();
+                let mut time = None;
+                let next = fetched.read(|record| {
+                    time = Some(record.timestamp);
+                    ControlFlow::Break(())
+                });
+                let Ok(next) = next else { continue };
+                advanced |= time.is_some() || next > range.start;
+                match time {
+                    Some(time) => times.extend((time >= 0).then_some((partition, time))),
+                    None => ranges.extend((next < range.end).then_some((partition, next..range.end))),
+                }
+            }
+            spent += received;
+            if !advanced {
+                break;
+            }
+            // A reply with room to spare shows that the batches which it left out are larger than this.
+            if received < REPLY_BYTES as usize / 2 {
+                bytes_each = (bytes_each * 4).min(REPLY_BYTES);
+            }
+        }
+        times
     }
 
     async fn fetch_from(
@@ -87,6 +127,7 @@ impl Client {
         leader: Address,
         mut share: Share<Offset>,
         wait: Duration,
+        bytes_each: i32,
     ) -> Result<Share<Result<Fetched>>> {
         // A reply fills up in the order of the request, so a fixed order could starve the last partitions.
         fastrand::shuffle(&mut share);
@@ -97,7 +138,7 @@ impl Client {
                 FetchPartition::default()
                     .with_partition(index)
                     .with_fetch_offset(offset.0)
-                    .with_partition_max_bytes(PARTITION_BYTES)
+                    .with_partition_max_bytes(bytes_each)
             },
             |name, partitions| FetchTopic::default().with_topic(name).with_partitions(partitions),
         );

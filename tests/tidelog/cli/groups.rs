@@ -43,7 +43,7 @@ fn a_running_group_is_shown_but_cannot_be_changed() {
     let state = shell.ok("groups --describe --group live --state");
     assert_eq!(rows(&state), [format!("live {} (1) range Stable 1", shell.address)]);
     let members = shell.ok("groups --describe --group live --members --verbose");
-    assert!(rows(&members)[0].ends_with("/127.0.0.1 tidelog 1 - orders:0 - -"), "{members}");
+    assert!(rows(&members)[0].ends_with("/127.0.0.1 tidelog-consume 1 - orders:0 - -"), "{members}");
 
     shell.run("groups --delete --group live").exits(1, &["NON_EMPTY_GROUP", "stop the group's consumers"]);
     shell.run("groups --delete-offsets --group live --topic orders").exits(1, &["GROUP_SUBSCRIBED_TO_TOPIC"]);

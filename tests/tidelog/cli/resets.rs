@@ -7,8 +7,14 @@ use super::shell::{Shell, lines, rows};
 
 const RESET: &str = "groups --reset-offsets --group billing";
 
-fn committed(shell: &Shell) -> Value {
-    shell.json("groups --describe --group billing")["groups"][0]["partitions"][0]["committed"].clone()
+pub fn committed(shell: &Shell) -> Value {
+    commit_on(shell, "orders")
+}
+
+pub fn commit_on(shell: &Shell, topic: &str) -> Value {
+    let described = shell.json("groups --describe --group billing");
+    let rows = described["groups"][0]["partitions"].as_array().unwrap();
+    rows.iter().find(|row| row["topic"] == topic).map_or(Value::Null, |row| row["committed"].clone())
 }
 
 #[test]

@@ -52,6 +52,21 @@ impl Shell {
         Running::start(self.command(line))
     }
 
+    /// `script` as a user's shell would run it, where `tidelog` is the binary with this address.
+    pub fn script(&self, script: &str, directory: &std::path::Path) -> Running {
+        let mut command = Command::new("bash");
+        // With `exec`, ending the shell ends the command.
+        let own = r#"tidelog() { case " $* " in *" -b "*) ;; *) set -- -b "$ADDRESS" "$@";; esac; exec "$BINARY" "$@"; }"#;
+        command
+            .args(["-o", "pipefail", "-c"])
+            .arg(format!("{own}\n{script}"))
+            .current_dir(directory)
+            .stdin(Stdio::null());
+        command.env("BINARY", env!("CARGO_BIN_EXE_tidelog")).env("ADDRESS", &self.address);
+        command.env("TZ", "UTC").env("USER", "ada").env_remove("SUDO_USER");
+        Running::start(command)
+    }
+
     pub fn run(&self, line: &str) -> Ran {
         self.spawn(line).finish()
     }
@@ -137,6 +152,18 @@ impl Running {
     pub fn freeze(&self) {
         kill_process(Pid::from_child(&self.child), Signal::STOP).unwrap();
         waitid(WaitId::Pid(Pid::from_child(&self.child)), WaitIdOptions::STOPPED).unwrap();
+    }
+
+    #[track_caller]
+    pub fn expect_lines(&self, numbers: std::ops::Range<u32>) {
+        assert_eq!(String::from_iter(numbers.clone().map(|_| self.next_line())), lines(numbers));
+    }
+
+    /// Waits for these words on stderr.
+    #[track_caller]
+    pub fn await_notice(&self, words: &str) {
+        let notices = || std::fs::read_to_string(&self.stderr).unwrap();
+        eventually(&format!("the command says {words:?}"), || notices().contains(words).then_some(()));
     }
 
     pub fn interrupt(self) -> Ran {

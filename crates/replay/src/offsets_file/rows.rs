@@ -6,7 +6,7 @@ use tidelog_client::TopicPartition;
 use tidelog_wire::Offset;
 
 use super::unguarded;
-use crate::output::{counted, quoted};
+use crate::names::{counted, quoted};
 
 pub const LAYOUT: &str =
     "write every row as topic,partition,offset, or every row as group,topic,partition,offset";

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-use anyhow::Result;
 use tidelog_client::{Client, TopicPartition};
 
+use crate::Result;
 use crate::names::find_topic;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +28,12 @@ impl FromStr for Scope {
             _ => Err("write it as TOPIC, or as TOPIC:0,1,2 for some partitions"),
         }
     }
+}
+
+/// Whether any of the scopes names the partition. No scopes at all name every one.
+pub fn covers(scopes: &[Scope], topic: &str, index: i32) -> bool {
+    let names = |it: &Scope| it.topic == topic && (it.indexes.is_empty() || it.indexes.contains(&index));
+    scopes.is_empty() || scopes.iter().any(names)
 }
 
 /// The partitions that the scopes name, each once. All must exist.

@@ -5,40 +5,42 @@
 mod rows;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use tidelog_client::{Client, Error, PerPartition, TopicPartition};
+use tidelog_client::{Client, PerPartition, TopicPartition};
 use tidelog_wire::Offset;
 
 use self::rows::{BadRow, Row};
-use crate::failure::failure;
-use crate::names::{find_topic, suggest};
-use crate::output::{notice, quoted};
-use crate::text_file;
+use crate::error::{Error, Result, refused};
+use crate::names::{find_topic, quoted, suggest};
 
 /// A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 /// Kafka's tool quotes a longer name without looking at it.
 const LONGEST_UNQUOTED: usize = 24;
 
+#[derive(Debug)]
 pub struct OffsetsFile {
-    path: PathBuf,
+    name: String,
     rows: Vec<Row>,
+    /// A sentence for each line above the table.
+    pub notes: Vec<String>,
 }
 
 impl OffsetsFile {
-    pub fn read(path: &Path) -> Result<OffsetsFile> {
-        let parsed = rows::parse(&text_file::read(path)?).map_err(|BadRow { line, cause, help }| {
-            failure(format!("{} line {line}: {cause}", path.display()), help)
-        })?;
+    /// `name` is what messages call the file. Lines end in `\n`.
+    pub fn parse(name: &str, text: &str) -> Result<OffsetsFile> {
+        let parsed = rows::parse(text)
+            .map_err(|BadRow { line, cause, help }| in_row(name, line, refused(cause, help)))?;
         if parsed.rows.is_empty() {
-            return Err(failure(format!("{} holds no offsets", path.display()), rows::LAYOUT));
+            return Err(refused(format!("{name} holds no offsets"), rows::LAYOUT));
         }
-        for (line, title) in parsed.titles {
-            notice(format_args!("note: {} line {line}: passing over {}", path.display(), quoted(&title)));
-        }
-        Ok(OffsetsFile { path: path.to_owned(), rows: parsed.rows })
+        let note =
+            |(line, title): &(u64, String)| format!("{name} line {line}: passing over {}", quoted(title));
+        Ok(OffsetsFile {
+            name: name.to_owned(),
+            notes: parsed.titles.iter().map(note).collect(),
+            rows: parsed.rows,
+        })
     }
 
     pub fn names_groups(&self) -> bool {
@@ -50,13 +52,12 @@ impl OffsetsFile {
     }
 
     /// An error for each group that the file names and `known` lacks.
-    pub fn unknown_groups(&self, known: &BTreeSet<String>) -> Vec<anyhow::Error> {
+    pub fn unknown_groups(&self, known: &BTreeSet<String>) -> Vec<Error> {
         let mut seen: BTreeSet<&str> = known.iter().map(|name| name.trim()).collect();
         let named = self.rows.iter().filter_map(|row| Some((row.group.as_deref()?, row.line)));
         let errors = named.filter(|(group, _)| seen.insert(group)).map(|(group, line)| {
-            let error =
-                suggest(Error::UnknownGroup(group.to_owned()), group, known.iter().map(String::as_str));
-            error.context(format!("{} line {line}", self.path.display()))
+            let error = tidelog_client::Error::UnknownGroup(group.to_owned());
+            in_row(&self.name, line, suggest(error, group, known.iter().map(String::as_str)))
         });
         errors.collect()
     }
@@ -65,20 +66,17 @@ impl OffsetsFile {
     pub async fn offsets(&self, client: &Client, group: &str) -> Result<PerPartition<Offset>> {
         let mut topics = BTreeMap::new();
         let mut offsets = PerPartition::new();
-        for Row { line, partition, offset, .. } in self.rows_for(group) {
-            let place = || format!("{} line {line}", self.path.display());
+        for Row { line, partition, offset, .. } in Vec::from_iter(self.rows_for(group)) {
+            let place = |error| in_row(&self.name, *line, error);
             if !topics.contains_key(&partition.topic) {
-                topics.insert(
-                    &partition.topic,
-                    find_topic(client, &partition.topic).await.with_context(place)?,
-                );
+                topics.insert(&partition.topic, find_topic(client, &partition.topic).await.map_err(place)?);
             }
-            topics[&partition.topic].partition(partition.index).with_context(place)?;
+            topics[&partition.topic].partition(partition.index).map_err(|error| place(error.into()))?;
             offsets.insert(partition.clone(), *offset);
         }
         if offsets.is_empty() {
-            let cause = format!("{} has no row for group {}", self.path.display(), quoted(group));
-            return Err(failure(cause, "name the file's groups with --group, or pass --all-groups"));
+            let cause = format!("{} has no row for group {}", self.name, quoted(group));
+            return Err(refused(cause, "name a group that it has rows for, or take out its first column"));
         }
         Ok(offsets)
     }
@@ -86,6 +84,10 @@ impl OffsetsFile {
     fn rows_for(&self, group: &str) -> impl Iterator<Item = &Row> {
         self.rows.iter().filter(move |row| row.group.as_deref().is_none_or(|name| name == group.trim()))
     }
+}
+
+fn in_row(file: &str, line: u64, error: Error) -> Error {
+    Error::Row { file: file.to_owned(), line, error: Box::new(error) }
 }
 
 /// One row, without its line end. A topic's name has too few kinds of character to hold a formula.
