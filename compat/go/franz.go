@@ -157,6 +157,7 @@ func (f franz) consume(ctx context.Context, r request) error {
 		}
 		for got := range fetches.RecordsAll() {
 			emitFranzRecord(got)
+			r.work()
 			switch r.Commit {
 			case "sync":
 				if err := consumer.CommitRecords(context.Background(), got); err != nil {

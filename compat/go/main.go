@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 )
 
 type record struct {
@@ -44,6 +45,12 @@ type request struct {
 	Commit     string
 	Limit      int
 	SessionMs  int `json:"session_ms"`
+	WorkMs     int `json:"work_ms"`
+}
+
+// work stands for what an application does with a record.
+func (r request) work() {
+	time.Sleep(time.Duration(r.WorkMs) * time.Millisecond)
 }
 
 type fields map[string]any

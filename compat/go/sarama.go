@@ -122,6 +122,7 @@ func (m *saramaMember) ConsumeClaim(session sarama.ConsumerGroupSession, claim s
 	defer emit("revoked", fields{"partitions": []int32{claim.Partition()}})
 	for got := range claim.Messages() {
 		emitSaramaRecord(got)
+		m.work()
 		if m.Commit != "none" {
 			session.MarkMessage(got, "")
 		}
@@ -149,6 +150,10 @@ func (s saramaClient) consume(ctx context.Context, r request) error {
 	config.Consumer.Offsets.Initial = map[string]int64{"earliest": sarama.OffsetOldest, "latest": sarama.OffsetNewest}[r.Reset]
 	config.Consumer.Offsets.AutoCommit.Enable = r.Commit == "auto"
 	config.Consumer.Offsets.AutoCommit.Interval = 200 * time.Millisecond
+	if r.WorkMs > 0 {
+		// A claim gives its partition up only when it has worked through its buffer.
+		config.ChannelBufferSize = 4
+	}
 	if r.Assignor == "cooperative" {
 		config.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{sarama.NewBalanceStrategyCooperativeSticky()}
 	}

@@ -16,6 +16,7 @@ import org.apache.kafka.clients.consumer.RangeAssignor;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.errors.RebalanceInProgressException;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
@@ -79,7 +80,7 @@ final class RecordOperations {
         return found == null ? null : found.offset();
     }
 
-    void consume(JsonNode request, Future<?> closed) {
+    void consume(JsonNode request, Future<?> closed) throws InterruptedException {
         String commit = request.get("commit").asText();
         boolean eager = request.get("assignor").asText().equals("eager");
         var settings = new HashMap<String, Object>();
@@ -100,8 +101,9 @@ final class RecordOperations {
             while (!closed.isDone()) {
                 for (var got : consumer.poll(POLL)) {
                     emitRecord(got);
+                    Thread.sleep(request.get("work_ms").asLong());
                     if (commit.equals("sync")) {
-                        consumer.commitSync();
+                        commitSync(consumer, eager);
                     } else if (commit.equals("async")) {
                         consumer.commitAsync();
                     }
@@ -109,6 +111,17 @@ final class RecordOperations {
                         consumer.pause(consumer.assignment());
                     }
                 }
+            }
+        }
+    }
+
+    /** A cooperative consumer gets records during any rebalance, and then declines by itself to commit them. */
+    private static void commitSync(KafkaConsumer<?, ?> consumer, boolean eager) {
+        try {
+            consumer.commitSync();
+        } catch (RebalanceInProgressException error) {
+            if (eager) {
+                throw error;
             }
         }
     }

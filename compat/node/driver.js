@@ -3,6 +3,7 @@
 const { randomUUID } = require('node:crypto');
 const { once } = require('node:events');
 const readline = require('node:readline');
+const { setTimeout: sleep } = require('node:timers/promises');
 const { CompressionTypes, ConfigResourceTypes, Kafka, Partitioners, logLevel } = require('kafkajs');
 
 const kafka = new Kafka({
@@ -84,7 +85,7 @@ function read({ topic, partition, offset, count }) {
   });
 }
 
-function consume({ topic, group, reset, commit, limit, session_ms: sessionTimeout }) {
+function consume({ topic, group, reset, commit, limit, session_ms: sessionTimeout, work_ms: workMs }) {
   const closed = once(process.stdin, 'end');
   const options = { groupId: group, sessionTimeout, heartbeatInterval: 300, maxWaitTimeInMs: 200 };
   return connected(kafka.consumer(options), async (consumer) => {
@@ -99,12 +100,13 @@ function consume({ topic, group, reset, commit, limit, session_ms: sessionTimeou
     let seen = 0;
     const eachMessage = async ({ partition, message, pause }) => {
       emitRecord(partition, message);
+      if (workMs > 0) await sleep(workMs);
       if (commit === 'sync') {
         await consumer.commitOffsets([{ topic, partition, offset: String(Number(message.offset) + 1) }]);
       }
       if (++seen === limit) pause();
     };
-    const running = consumer.run({ autoCommit: commit === 'auto', eachMessage });
+    const running = consumer.run({ autoCommit: commit === 'auto', autoCommitInterval: 200, eachMessage });
     await Promise.race([running.then(() => closed), crash(consumer)]);
   });
 }

@@ -83,7 +83,7 @@ class Driver:
             for _ in range(request["count"]):
                 emit_record(await consumer.getone())
 
-    async def consume(self, request: Request) -> None:
+    def member(self, request: Request) -> Any:
         consumer = self.consumer(
             group_id=request["group"],
             group_instance_id=request["instance"],
@@ -95,11 +95,22 @@ class Driver:
             heartbeat_interval_ms=protocol.HEARTBEAT_MS,
         )
         consumer.subscribe([request["topic"]], listener=Listener())
-        async with consumer:
+        return consumer
+
+    async def iterate(self, request: Request) -> None:
+        async with self.member(request) as consumer:
+            async for message in consumer:
+                emit_record(message)
+                await asyncio.sleep(request["work_ms"] / 1000)
+                await consumer.commit()
+
+    async def consume(self, request: Request) -> None:
+        async with self.member(request) as consumer:
             closed, seen = protocol.stdin_closed(), 0
             while not closed.is_set():
                 for (got,) in (await consumer.getmany(timeout_ms=100, max_records=1)).values():
                     emit_record(got)
+                    await asyncio.sleep(request["work_ms"] / 1000)
                     if request["commit"] == "sync":
                         await consumer.commit()
                     seen += 1

@@ -106,6 +106,7 @@ class Driver:
                 if (got := consumer.poll(0.1)) is None:
                     continue
                 emit_record(got)
+                protocol.process(request, got.offset())
                 if request["commit"] == "sync":
                     consumer.commit(asynchronous=False)
                 elif request["commit"] == "async":

@@ -78,7 +78,7 @@ class Driver:
             for _ in range(request["count"]):
                 emit_record(next(consumer))
 
-    def consume(self, request: Request) -> None:
+    def member(self, request: Request, **settings: object) -> Any:
         consumer = KafkaConsumer(
             **self.common,
             group_id=request["group"],
@@ -89,8 +89,24 @@ class Driver:
             auto_commit_interval_ms=protocol.AUTO_COMMIT_MS,
             session_timeout_ms=request["session_ms"],
             heartbeat_interval_ms=protocol.HEARTBEAT_MS,
-            max_poll_records=1,
+            **settings,
         )
+        consumer.subscribe([request["topic"]], listener=Listener())
+        # Version 3 can hang in the second join that it makes if it has assigned without metadata.
+        consumer.partitions_for_topic(request["topic"])
+        return consumer
+
+    def iterate(self, request: Request) -> None:
+        consumer = self.member(request, max_poll_records=10)
+        for message in consumer:
+            emit_record(message)
+            protocol.process(request, message.offset)
+            consumer.commit()
+
+    def consume(self, request: Request) -> None:
+        # A consumer that is to fall behind must not have the whole log in its buffer.
+        buffer = {"max_partition_fetch_bytes": 1} if request["stall"] else {}
+        consumer = self.member(request, max_poll_records=1, **buffer)
         commit_failed = threading.Event()
 
         def note_commit(_: Any, outcome: Any) -> None:
@@ -98,7 +114,6 @@ class Driver:
                 commit_failed.set()
 
         with closing(consumer):
-            consumer.subscribe([request["topic"]], listener=Listener())
             closed, seen = protocol.stdin_closed(), 0
             while not closed.is_set():
                 # With five requests in flight, kafka-python fails an asynchronous commit without sending it.
@@ -107,6 +122,7 @@ class Driver:
                     consumer.commit_async(callback=note_commit)
                 for (got,) in consumer.poll(timeout_ms=1000).values():
                     emit_record(got)
+                    protocol.process(request, got.offset)
                     if request["commit"] == "sync":
                         consumer.commit()
                     elif request["commit"] == "async":

@@ -4,8 +4,10 @@ import json
 import logging
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 Request = dict[str, Any]
@@ -42,6 +44,14 @@ def emit_record(
 
 def emit_partitions(event: str, partitions: Iterable[Any]) -> None:
     emit(event, partitions=[each.partition for each in partitions])
+
+
+def process(request: Request, offset: int | None) -> None:
+    """The application's work on a record. It is stuck on one offset for as long as a file exists."""
+    time.sleep(request["work_ms"] / 1000)
+    stall = request["stall"]
+    while stall and stall["offset"] == offset and Path(stall["while_exists"]).exists():
+        time.sleep(0.05)
 
 
 def payload(record: Request) -> dict[str, Any]:

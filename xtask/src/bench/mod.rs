@@ -6,6 +6,7 @@ mod client;
 mod failover;
 mod overhead;
 mod plan;
+mod preview;
 mod table;
 pub mod usage;
 
@@ -22,6 +23,7 @@ use client::Client;
 use failover::{BUSY, FAILOVER, ROLLING};
 use overhead::OVERHEAD;
 use plan::{Better, Load, SECTIONS, Section, Settings, Turn};
+use preview::PREVIEW;
 use table::Row;
 
 const AT_REST: &str = "Start time and idle memory";
@@ -83,7 +85,7 @@ pub fn run(args: Args) -> Result<()> {
     });
     let chosen: Vec<_> = chosen.collect();
     ensure!(
-        [AT_REST, FAILOVER, ROLLING, BUSY, OVERHEAD].into_iter().any(wanted) || !chosen.is_empty(),
+        [AT_REST, PREVIEW, FAILOVER, ROLLING, BUSY, OVERHEAD].into_iter().any(wanted) || !chosen.is_empty(),
         "nothing matches {:?}; there are:\n{}",
         args.filter,
         menu()
@@ -98,6 +100,9 @@ pub fn run(args: Args) -> Result<()> {
     }
     for (section, loads) in chosen {
         println!("{}", bench.section(section, &loads)?);
+    }
+    if wanted(PREVIEW) {
+        println!("{}", bench.preview()?);
     }
     if wanted(FAILOVER) {
         println!("{}", bench.failover()?);
@@ -119,7 +124,7 @@ fn menu() -> String {
     let loads = |section: &Section| section.loads.iter().map(|load| format!("\n  {}", load.name)).collect();
     let sections = SECTIONS.iter().map(|section| [section.title.to_owned(), loads(section)].concat());
     sections
-        .chain([AT_REST, FAILOVER, ROLLING, BUSY, OVERHEAD].map(str::to_owned))
+        .chain([AT_REST, PREVIEW, FAILOVER, ROLLING, BUSY, OVERHEAD].map(str::to_owned))
         .collect::<Vec<_>>()
         .join("\n")
 }

@@ -82,6 +82,10 @@ impl Client {
         self.library != KafkaJs
     }
 
+    pub fn is_an_iterator(self) -> bool {
+        matches!(self.library, KafkaPython2 | KafkaPython3 | Aiokafka)
+    }
+
     pub fn can_delete_groups(self) -> bool {
         self.library != Aiokafka
     }

@@ -1,6 +1,7 @@
 //! A consumer in a group, and what it has been seen to do.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -25,6 +26,20 @@ pub struct Subscription<'a> {
     /// After this many records the consumer takes no more, but stays in its group.
     pub limit: Option<usize>,
     pub session_ms: u32,
+    /// How long the application takes over each record.
+    pub work_ms: u32,
+    /// Only kafka-python and confluent-kafka heed it.
+    pub stall: Option<Stall<'a>>,
+    /// Runs `for message in consumer: process(message); consumer.commit()`, which only ends with the process.
+    #[serde(skip)]
+    pub iterates: bool,
+}
+
+/// The application is stuck on one record, and neither polls nor commits.
+#[derive(Clone, Copy, Serialize)]
+pub struct Stall<'a> {
+    pub offset: i64,
+    pub while_exists: &'a Path,
 }
 
 impl<'a> Subscription<'a> {
@@ -39,6 +54,9 @@ impl<'a> Subscription<'a> {
             limit: None,
             // Longer than any wait, so that an expiry cannot stand in for a leave that went unheard.
             session_ms: 2 * PATIENCE.as_millis() as u32,
+            work_ms: 0,
+            stall: None,
+            iterates: false,
         }
     }
 }
@@ -56,7 +74,8 @@ pub struct Member {
 
 impl Member {
     pub fn start(mut driver: Driver, subscription: Subscription) -> Result<Member> {
-        driver.send("consume", serde_json::to_value(subscription)?)?;
+        let operation = if subscription.iterates { "iterate" } else { "consume" };
+        driver.send(operation, serde_json::to_value(subscription)?)?;
         Ok(Member { driver, owned: BTreeSet::new(), revoked: Vec::new(), records: Vec::new(), end: None })
     }
 

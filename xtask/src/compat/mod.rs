@@ -13,6 +13,7 @@ mod kcat;
 mod member;
 mod programs;
 mod record;
+mod replay;
 mod scenarios;
 mod stock;
 mod world;
@@ -47,20 +48,33 @@ pub struct Args {
 
 type Body = Box<dyn Fn(&World) -> Result<()> + Send + Sync>;
 
+/// With how many others a test runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Company {
+    Usual,
+    Crowd,
+    Alone,
+}
+
 struct Test {
     name: String,
-    alone: bool,
+    company: Company,
     body: Body,
 }
 
 impl Test {
     fn new(name: impl Into<String>, body: impl Fn(&World) -> Result<()> + Send + Sync + 'static) -> Test {
-        Test { name: name.into(), alone: false, body: Box::new(body) }
+        Test { name: name.into(), company: Company::Usual, body: Box::new(body) }
     }
 
     /// Has it run after the others, with the machine to itself.
     fn alone(self) -> Test {
-        Test { alone: true, ..self }
+        Test { company: Company::Alone, ..self }
+    }
+
+    /// For a test that spends its time on heartbeats and session timeouts. Twice as many run at once.
+    fn crowded(self) -> Test {
+        Test { company: Company::Crowd, ..self }
     }
 
     /// Prints the outcome, and returns whether the test passed.
@@ -83,10 +97,16 @@ impl Test {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut tests: Vec<Test> = [scenarios::tests(), stock::tests(), kcat::tests(), franz_tests::tests()]
-        .into_iter()
-        .flatten()
-        .collect();
+    let mut tests: Vec<Test> = [
+        scenarios::tests(),
+        stock::tests(),
+        kcat::tests(),
+        franz_tests::tests(),
+        replay::tests(args.against),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     tests.retain(|test| args.filters.is_empty() || args.filters.iter().any(|part| test.name.contains(part)));
     ensure!(!tests.is_empty(), "no test's name contains {:?}; --list prints them", args.filters);
     if args.list {
@@ -96,9 +116,16 @@ pub fn run(args: Args) -> Result<()> {
 
     let world = World::start(args.against, args.nodes.into())?;
     println!("running {} tests against {} node(s) of {}", tests.len(), args.nodes, args.against);
-    let (alone, together): (Vec<&Test>, Vec<&Test>) = tests.iter().partition(|test| test.alone);
-    let mut failed = run_all(&world, &together, args.jobs);
-    failed.extend(run_all(&world, &alone, 1));
+    let mut failed = Vec::new();
+    for (company, jobs) in
+        [(Company::Usual, args.jobs), (Company::Crowd, args.jobs.saturating_mul(2)), (Company::Alone, 1)]
+    {
+        failed.extend(run_all(
+            &world,
+            &Vec::from_iter(tests.iter().filter(|test| test.company == company)),
+            jobs,
+        ));
+    }
     drop(world);
 
     println!();

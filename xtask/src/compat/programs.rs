@@ -1,7 +1,7 @@
 //! Installs the pinned clients and builds their drivers.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -40,6 +40,17 @@ impl Programs {
             node_modules: install::node_modules()?,
             kafka,
         })
+    }
+
+    /// Runs a Python or Java source file, with kafka-python 3 or the Java client at hand.
+    pub fn source_command(&self, file: &Path) -> Command {
+        let mut command = Command::new(self.python_clients.join("python"));
+        if file.extension().is_some_and(|extension| extension == "java") {
+            command = jdk_command("java");
+            command.args(SHORT_LIVED_JVM).args(["-cp", &self.java_classpath]);
+        }
+        command.arg(file);
+        command
     }
 
     pub fn driver_command(&self, client: Client, bootstrap: &str) -> Command {

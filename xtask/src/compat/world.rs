@@ -41,7 +41,17 @@ impl World {
 
     /// Runs `test` with brokers of its own, which it may stop.
     pub fn with_own_broker(&self, test: impl FnOnce(&World) -> Result<()>) -> Result<()> {
-        let world = World::with_programs(self.kind, self.nodes().len(), Arc::clone(&self.programs))?;
+        self.with_cluster(self.kind, self.nodes().len(), test)
+    }
+
+    /// The same, whatever the suite is run against.
+    pub fn with_cluster(
+        &self,
+        kind: Kind,
+        nodes: usize,
+        test: impl FnOnce(&World) -> Result<()>,
+    ) -> Result<()> {
+        let world = World::with_programs(kind, nodes, Arc::clone(&self.programs))?;
         test(&world).map_err(|error| {
             let logs: Vec<_> =
                 world.cluster().nodes.iter().map(|node| process::tail(&node.log(), 10)).collect();
@@ -82,6 +92,13 @@ impl World {
         let mut cluster = self.cluster();
         cluster.nodes.iter_mut().try_for_each(Broker::kill)?;
         cluster.restart()
+    }
+
+    /// `kill -9` of one node, then `meanwhile`, then its start.
+    pub fn without_node<T>(&self, id: i32, meanwhile: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.cluster().nodes[id as usize - 1].kill()?;
+        let outcome = meanwhile();
+        self.cluster().nodes[id as usize - 1].restart().and(outcome)
     }
 
     /// Only the node behind [`World::logs_dir`] is stopped cleanly.

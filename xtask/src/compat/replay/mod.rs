@@ -1,0 +1,61 @@
+//! Real consumers, while `tidelog` moves and pauses their groups and keeps the ledger of what they skip.
+
+mod incidents;
+mod manual;
+mod running;
+mod scene;
+mod skips;
+mod stopped;
+
+use xtask::broker::Kind;
+
+use super::Test;
+use super::clients::CURRENT;
+use running::Membership;
+
+pub fn tests(against: Kind) -> Vec<Test> {
+    let mut tests = vec![
+        Test::new("replay/stopped-group-on-kafka", |world| {
+            world.with_cluster(Kind::Kafka, 1, stopped::replay_and_undo)
+        }),
+        Test::new("replay/seek-examples-of-the-manual", manual::seek_examples),
+    ];
+    if against == Kind::Kafka {
+        return tests;
+    }
+    // The longest come first.
+    let mut slow = vec![
+        Test::new("replay/three-nodes/skip-before-first-commit", |world| {
+            world.with_cluster(Kind::Tidelog, 3, skips::before_first_commit_with_three_clients)
+        }),
+        Test::new("replay/three-nodes/coordinator-dies", |world| {
+            world.with_cluster(Kind::Tidelog, 3, incidents::coordinator_dies)
+        }),
+        Test::new("replay/poison-crash-loop", incidents::poison_with_a_crash_loop),
+        Test::new("replay/poison-hung-member", incidents::poison_with_a_hung_member),
+        Test::new("replay/bad-deploy", incidents::bad_deploy),
+        Test::new("replay/retention-overtakes", skips::retention_overtakes),
+        Test::new("replay/retention-held", skips::retention_is_held),
+        Test::new("replay/backfill", stopped::backfill),
+        Test::new("replay/undo-of-kafkas-tool", stopped::undo_of_kafkas_tool),
+    ];
+    for client in CURRENT {
+        let name = |story: &str| format!("{client}/replay/{story}");
+        slow.push(Test::new(name("ten-rewinds"), move |world| running::ten_rewinds(world, client)));
+        slow.push(Test::new(name("skip-before-first-commit"), move |world| {
+            skips::before_first_commit(world, client)
+        }));
+        for (word, membership, has_it) in [
+            ("eager", Membership::Eager, true),
+            ("cooperative", Membership::Cooperative, client.has_cooperative_rebalancing()),
+            ("static", Membership::Static, client.has_static_membership()),
+        ] {
+            for commit in ["sync", "auto"].into_iter().filter(|_| has_it) {
+                let story = move |world: &_| running::rewind_forward_pause(world, client, membership, commit);
+                slow.push(Test::new(name(&format!("{word}-{commit}")), story));
+            }
+        }
+    }
+    tests.extend(slow.into_iter().map(Test::crowded));
+    tests
+}
