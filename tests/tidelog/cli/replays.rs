@@ -126,6 +126,9 @@ fn undoing_a_first_commit_takes_it_away() {
 #[test]
 fn as_of_never_leads_past_where_the_group_stood() {
     let shell = lagging_group();
+    let checkpoints = shell.json("history billing")["checkpoints"].take();
+    let offsets = checkpoints.as_array().unwrap().iter().map(|it| it["positions"][0]["offset"].as_i64());
+    assert_eq!(offsets.max(), Some(Some(950)), "{checkpoints}");
     let then = jiff::Timestamp::now();
     eventually("the clock moves on", || {
         (jiff::Timestamp::now().as_millisecond() > then.as_millisecond()).then_some(())
