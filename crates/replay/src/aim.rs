@@ -88,6 +88,7 @@ impl Planner<'_> {
             }
             Aim::File(file) => {
                 let offsets = file.offsets(self.client, self.group).await?;
+                self.notes.extend(file.other_groups(self.client, self.group).await?);
                 self.notes.extend(file.notes);
                 Ok((self.each(offsets, "the file has no row").await?, Basis::Request))
             }

@@ -195,6 +195,10 @@ fn an_export_gives_the_same_plan_however_it_is_saved() {
             shell.run_with_file("replay billing --execute --from-file", format!("orders,0,1\n\n{row}\n"));
         ran.exits(1, &["line 3", saying]);
     }
+    let with_row =
+        |row| shell.run_with_file("replay billing --from-file", format!("billing,orders,0,1\n{row}"));
+    with_row("Billing,orders,0,1").exits(1, &["line 2", "did you mean 'billing'?"]);
+    with_row("audit,orders,0,1").exits(0, &["1 row for other groups, such as 'audit' on line 2"]);
     assert_eq!(committed(&shell), 950);
 }
 

@@ -11,7 +11,7 @@ use tidelog_wire::Offset;
 
 use self::rows::{BadRow, Row};
 use crate::error::{Error, Result, refused};
-use crate::names::{find_topic, quoted, suggest};
+use crate::names::{counted, find_topic, quoted, suggest};
 
 /// A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
@@ -60,6 +60,26 @@ impl OffsetsFile {
             in_row(&self.name, line, suggest(error, group, known.iter().map(String::as_str)))
         });
         errors.collect()
+    }
+
+    /// A sentence about the rows of other groups, if there are any. One that is a slip for `group` is an error.
+    pub(crate) async fn other_groups(&self, client: &Client, group: &str) -> Result<Option<String>> {
+        let named = self.rows.iter().filter_map(|row| Some((row.group.as_deref()?, row.line)));
+        let others: Vec<_> = named.filter(|(name, _)| *name != group.trim()).collect();
+        let Some(&(first, first_line)) = others.first() else { return Ok(None) };
+        let known: BTreeSet<String> = client.groups().await?.into_iter().map(|it| it.name).collect();
+        for &(name, line) in others.iter().filter(|(name, _)| !known.contains(*name)) {
+            let error = tidelog_client::Error::UnknownGroup(name.to_owned());
+            if let slip @ Error::Refused { .. } = suggest(error, name, [group].into_iter()) {
+                return Err(in_row(&self.name, line, slip));
+            }
+        }
+        let rows = counted(others.len(), "row");
+        Ok(Some(format!(
+            "{}: passing over {rows} for other groups, such as {} on line {first_line}",
+            self.name,
+            quoted(first)
+        )))
     }
 
     /// The group's offsets, once every partition among them is known to exist.
