@@ -71,6 +71,8 @@ impl Scene {
 
     /// Joins as the only member, and says whether it was given the partition.
     pub fn rebalance(&mut self, app: &mut App) -> bool {
+        // A member hears of a rebalance by its heartbeat. One that is new is refused.
+        _ = self.world.heartbeat(&app.member);
         self.world.join_at_once(&mut app.member).unwrap();
         let mut assignment = protocol("", TOPIC).metadata.to_vec();
         [1, self.part().1, -1].into_iter().for_each(|number| assignment.put_i32(number));
