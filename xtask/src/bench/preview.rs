@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
@@ -80,6 +80,10 @@ fn fill(tidelog: &Path, broker: &Broker, now: Timestamp) -> Result<()> {
         broker,
         &format!("topics create events --partitions {PARTITIONS}"),
     ))?;
+    // Kafka may take longer to open so many logs than a command keeps trying.
+    process::wait_for("every partition to be served", Duration::from_secs(600), || {
+        Ok(process::output(&mut command(tidelog, broker, "consume events --until end")).ok())
+    })?;
     for hours in (1..=HOURS).rev() {
         let line = format!(
             "produce events --key-separator : --timestamp {}",
