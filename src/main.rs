@@ -5,6 +5,7 @@ mod cluster;
 mod config;
 mod connect;
 mod consume;
+mod demo;
 mod failure;
 mod groups;
 mod history;
@@ -44,6 +45,8 @@ struct Cli {
 enum Command {
     /// Run a broker
     Serve(serve::Args),
+    /// Run a throwaway broker with sample traffic and troubled groups, to try the console on
+    Demo(demo::Args),
     /// List, create, describe, grow, trim and delete topics
     #[command(subcommand)]
     Topics(topics::Action),
@@ -83,6 +86,7 @@ fn main() -> ExitCode {
     options.subcommand = matches.subcommand_name().unwrap_or_default().to_owned();
     let outcome = match command {
         Command::Serve(args) => options.refuse_for_serve().and_then(|()| serve::run(args)),
+        Command::Demo(args) => options.refuse_for_serve().and_then(|()| serve::on_all_cores(demo::run(args))),
         Command::Topics(action) => run_client(topics::run(action, &options)),
         Command::Config(args) => run_client(config::run(args, &options)),
         Command::Produce(args) => run_client(produce::run(args, &options)),

@@ -58,9 +58,12 @@ pub fn run(args: Args) -> Result<()> {
         notice(format_args!("notice: these settings mean nothing to Tidelog: {}", config.moot().join(", ")));
     }
     start_logging();
+    on_all_cores(serve(config))
+}
 
+pub fn on_all_cores(broker: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
-    let outcome = runtime.block_on(serve(config));
+    let outcome = runtime.block_on(broker);
     // After a failure, a thread may be stuck on the device.
     runtime.shutdown_background();
     outcome
@@ -102,7 +105,7 @@ async fn serve(config: Config) -> Result<()> {
     broker.stop().await.map_err(explain)
 }
 
-fn explain(error: tidelog_broker::Error) -> anyhow::Error {
+pub fn explain(error: tidelog_broker::Error) -> anyhow::Error {
     failure(error.cause, error.help)
 }
 

@@ -1,4 +1,10 @@
 const js = require('@eslint/js');
 const globals = require('globals');
 
-module.exports = [js.configs.recommended, { languageOptions: { sourceType: 'commonjs', globals: globals.node } }];
+const inBrowser = ['crates/web/assets/*.js'];
+
+module.exports = [
+  js.configs.recommended,
+  { ignores: inBrowser, languageOptions: { sourceType: 'commonjs', globals: globals.node } },
+  { files: inBrowser, languageOptions: { sourceType: 'script', globals: globals.browser } },
+];

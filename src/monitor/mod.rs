@@ -70,7 +70,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let rules = args.rules.as_deref().map(rules::read).transpose()?.unwrap_or_default();
     let mut config = options.config()?;
     config.patience = config.patience.min(PATIENCE);
-    let client = Client::connect(config).await?;
+    let client = Client::connect(config.clone()).await?;
     let _lock = lock(&args.data_dir)?;
     let listener = TcpListener::bind(&args.http).await.map_err(|error| {
         failure(
@@ -102,7 +102,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         None => (StatusCode::OK, "ready\n".to_owned()),
         Some(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {why}\n")),
     };
-    let routes = tidelog_web::routes(Source(monitor.clone()), settings)
+    let routes = tidelog_web::routes(Source(monitor.clone()), settings, config)
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready));
 

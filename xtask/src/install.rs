@@ -19,11 +19,11 @@ pub fn python_environment(name: &str, requirements: &str) -> Result<PathBuf> {
     Ok(environment.join("bin"))
 }
 
-/// The `node_modules` for `compat/node`. It lies outside the sources, so users of it set `NODE_PATH`.
-pub fn node_modules() -> Result<PathBuf> {
+/// The `node_modules` for `compat/PACKAGE`. It lies outside the sources, so users of it set `NODE_PATH`.
+pub fn node_modules(package: &str) -> Result<PathBuf> {
     let names = ["package.json", "package-lock.json"];
-    let inputs = names.map(|name| workspace::root().join("compat/node").join(name));
-    let installed = workspace::cached_tool("node", &inputs, |directory| {
+    let inputs = names.map(|name| workspace::root().join("compat").join(package).join(name));
+    let installed = workspace::cached_tool(package, &inputs, |directory| {
         for (name, input) in names.iter().zip(&inputs) {
             fs::copy(input, directory.join(name))?;
         }

@@ -11,10 +11,11 @@ use xtask::{install, process, workspace};
 type Linter = fn() -> Result<()>;
 
 pub fn run() -> Result<()> {
-    let linters: [(&str, Linter); 6] = [
+    let linters: [(&str, Linter); 7] = [
         ("Python", python),
         ("Go", go),
         ("JavaScript", javascript),
+        ("CSS", css),
         ("Java", java),
         ("C", c),
         ("shell", shell),
@@ -68,10 +69,18 @@ fn go() -> Result<()> {
 }
 
 fn javascript() -> Result<()> {
-    let modules = install::node_modules()?;
+    let modules = install::node_modules("node")?;
     let mut eslint = in_root(modules.join(".bin/eslint"));
     eslint.env("NODE_PATH", &modules).args(["--max-warnings=0", "--config=compat/node/eslint.config.js"]);
     process::run(eslint.args(files(&["*.js"])?))
+}
+
+fn css() -> Result<()> {
+    let modules = install::node_modules("browser")?;
+    let mut stylelint = in_root(modules.join(".bin/stylelint"));
+    stylelint.args(["--max-warnings=0", "--config=compat/browser/stylelint.json", "--config-basedir"]);
+    stylelint.arg(&modules);
+    process::run(stylelint.args(files(&["*.css"])?))
 }
 
 fn java() -> Result<()> {

@@ -3,6 +3,7 @@
 mod bench;
 mod chaos;
 mod compat;
+mod console;
 mod crash;
 mod diff;
 mod lag;
@@ -29,6 +30,8 @@ enum Chore {
     Diff(diff::Args),
     /// Run real clients and Kafka's tools against a broker
     Compat(compat::Args),
+    /// Drive the console in headless Chromium, and take screenshots of it
+    Console(console::Args),
     /// Prove lag, metrics and alerts with real clients, Prometheus, Alertmanager and Apache Kafka
     Lag(lag::Args),
     /// Lint the sources that are not Rust
@@ -50,6 +53,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Diff(args) => diff::run(args),
         Chore::Compat(args) => compat::run(args),
         Chore::Lag(args) => lag::run(args),
+        Chore::Console(args) => console::run(args),
         Chore::Lint => lint::run(),
         Chore::Mutants(args) => mutants::run(args),
         Chore::Reference(args) => reference::run(args),

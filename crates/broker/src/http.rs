@@ -1,5 +1,6 @@
 //! The HTTP routes.
 
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -49,6 +50,19 @@ impl Readiness {
             Ok(())
         }
     }
+}
+
+/// How the console reaches the node that listens for clients at `listener`.
+pub fn own_client(listener: SocketAddr) -> tidelog_client::Config {
+    let host = match listener {
+        _ if !listener.ip().is_unspecified() => listener.ip(),
+        SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
+        SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
+    };
+    tidelog_client::Config::new(vec![tidelog_client::Address {
+        host: host.to_string(),
+        port: listener.port(),
+    }])
 }
 
 /// Answers from before the logs are opened, so that a long recovery does not look like a dead process.

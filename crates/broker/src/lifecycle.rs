@@ -71,7 +71,8 @@ impl Broker {
         let mut tasks = JoinSet::new();
         let (source, web) = (lag::Source::new(data_dir.node), lag::web_settings(&config, http_address));
         let watch = block_in_place(|| lag::open_watch(&config, &web.url));
-        tasks.spawn(http::serve(http_socket, readiness.clone(), tidelog_web::routes(source.clone(), web)));
+        let routes = tidelog_web::routes(source.clone(), web, http::own_client(address_of(&sockets[0])));
+        tasks.spawn(http::serve(http_socket, readiness.clone(), routes));
 
         let (replication, incoming_links) = mpsc::channel(WAITING_LINKS);
         let (queries, incoming_queries) = mpsc::channel(WAITING_LINKS);

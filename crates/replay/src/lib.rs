@@ -17,6 +17,7 @@ mod preview;
 pub mod records;
 pub mod scope;
 pub mod steer;
+pub mod time;
 
 pub use aim::{Aim, Basis};
 pub use error::{Error, Result};

@@ -24,36 +24,46 @@ pub(crate) async fn check(site: State, request: Request, next: Next) -> Response
     reply
 }
 
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or("?"))
+}
+
+fn authority_of(url: &str) -> Option<Authority> {
+    url.parse::<Uri>().ok()?.into_parts().authority
+}
+
+fn host(headers: &HeaderMap) -> Option<Authority> {
+    text(headers, HOST.as_str())?.parse().ok()
+}
+
 /// Why a request may not change anything.
 fn object(settings: &Settings, headers: &HeaderMap) -> Option<&'static str> {
-    let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or("?"));
-    let authority_of = |url: &str| url.parse::<Uri>().ok()?.into_parts().authority;
-    let (host, own) =
-        (text(HOST.as_str()).and_then(|it| it.parse::<Authority>().ok()), authority_of(&settings.url));
-    let is_local = settings.address.ip().is_loopback();
+    let ours = [host(headers), authority_of(&settings.url)];
+    let is_same_origin = |origin| authority_of(origin).is_some_and(|it| ours.contains(&Some(it)));
+    let is_from_here = text(headers, ORIGIN.as_str()).is_none_or(is_same_origin)
+        && matches!(text(headers, "sec-fetch-site"), None | Some("same-origin" | "none"));
+    object_to_address(settings)
+        .or(object_to_host(settings, headers))
+        .or((!is_from_here).then_some("the request comes from another site"))
+}
 
-    // Another site can point a name of its own at this address, but not an address.
-    let is_ours = |host: &Authority| match host.host().trim_matches(['[', ']']).parse::<IpAddr>() {
-        _ if own.as_ref().is_some_and(|own| own.host().eq_ignore_ascii_case(host.host())) => true,
-        Ok(address) => address.is_loopback() || !is_local,
+pub(crate) fn object_to_address(settings: &Settings) -> Option<&'static str> {
+    (!settings.address.ip().is_loopback() && !settings.allow_remote_changes).then_some(
+        "changes are off, since this address is not loopback and there is no login; see http.allow.remote.changes",
+    )
+}
+
+/// Another site can point a name of its own at this address, but not an address.
+pub(crate) fn object_to_host(settings: &Settings, headers: &HeaderMap) -> Option<&'static str> {
+    let own = authority_of(&settings.url);
+    let is_ours = |host: Authority| match host.host().trim_matches(['[', ']']).parse::<IpAddr>() {
+        _ if own.is_some_and(|own| own.host().eq_ignore_ascii_case(host.host())) => true,
+        Ok(address) => address.is_loopback() || !settings.address.ip().is_loopback(),
         Err(_) => host.host().eq_ignore_ascii_case("localhost"),
     };
-    let is_same_origin = |origin| authority_of(origin).is_some_and(|it| [&host, &own].contains(&&Some(it)));
-    if !is_local && !settings.allow_remote_changes {
-        Some(
-            "changes are off, since this address is not loopback and there is no login; see http.allow.remote.changes",
-        )
-    } else if !host.as_ref().is_some_and(is_ours) {
-        Some(
-            "the Host header names another server; if that is this one's name, put it in http.advertised.url",
-        )
-    } else if !text(ORIGIN.as_str()).is_none_or(is_same_origin)
-        || !matches!(text("sec-fetch-site"), None | Some("same-origin" | "none"))
-    {
-        Some("the request comes from another site")
-    } else {
-        None
-    }
+    (!host(headers).is_some_and(is_ours)).then_some(
+        "the Host header names another server; if that is this one's name, put it in http.advertised.url, or in a monitor's --url",
+    )
 }
 
 #[cfg(test)]

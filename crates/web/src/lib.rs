@@ -1,10 +1,11 @@
-//! The HTTP routes that the broker and `tidelog monitor` share: metrics, the JSON API and Burrow's routes.
+//! The HTTP routes that the broker and `tidelog monitor` share: the console, metrics and the JSON APIs.
 //!
-//! All data comes from a [`Source`]. Users' text is only ever written as a JSON string or an escaped label.
+//! Figures come from a [`Source`]. Users' text is only ever written as a JSON string, or escaped.
 //! Every route that is not a GET passes the guard against other sites first.
 
 mod api;
 mod burrow;
+mod console;
 mod guard;
 mod metrics;
 mod openapi;
@@ -22,7 +23,7 @@ use tidelog_lag::alerts::{AlertAction, Alerts};
 use tidelog_lag::{Cluster, GroupReport, History, Report, Selection};
 use tidelog_wire::extension::skips::Skip;
 use tidelog_wire::{ErrorCode, Refusal};
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 
 pub use metrics::Families;
 
@@ -77,6 +78,10 @@ struct Site {
     source: Box<dyn Source>,
     settings: Settings,
     writers: Arc<Semaphore>,
+    visits: Semaphore,
+    kafka: tidelog_client::Config,
+    /// It connects when a page first needs it.
+    client: OnceCell<tidelog_client::Client>,
 }
 
 type State = axum::extract::State<Arc<Site>>;
@@ -104,14 +109,22 @@ impl Site {
     }
 }
 
-/// More routes are added before the guard's layer, so that it covers them.
-pub fn routes(source: impl Source, settings: Settings) -> Router {
-    let site =
-        Arc::new(Site { source: Box::new(source), settings, writers: Semaphore::new(MAX_WRITERS).into() });
+/// The console reaches the cluster at `kafka`, under a client id of its own.
+pub fn routes(source: impl Source, settings: Settings, kafka: tidelog_client::Config) -> Router {
+    let site = Arc::new(Site {
+        source: Box::new(source),
+        settings,
+        writers: Semaphore::new(MAX_WRITERS).into(),
+        visits: Semaphore::new(console::MAX_VISITS),
+        kafka: console::own(kafka),
+        client: OnceCell::new(),
+    });
+    // More routes are added before the guard's layer, so that it covers them.
     Router::new()
         .route("/metrics", get(metrics::serve))
         .merge(api::routes())
         .merge(burrow::routes())
+        .merge(console::routes())
         .layer(middleware::from_fn_with_state(site.clone(), guard::check))
         .with_state(site)
 }

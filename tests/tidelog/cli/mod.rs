@@ -8,7 +8,7 @@ mod manual;
 mod records;
 mod replays;
 mod resets;
-mod running;
+pub mod running;
 pub mod shell;
 mod skips;
 mod topics;

@@ -86,14 +86,14 @@ fn until_pauses_at_the_end_and_reports_the_overrun() {
 }
 
 /// A member of `billing` with the instance id `worker`. It takes `orders:0`, and then acts only when told to.
-struct Worker {
+pub struct Worker {
     client: Client,
     join: JoinGroupRequest,
     generation: i32,
 }
 
 impl Worker {
-    fn start(shell: &Shell, protocol_type: &str) -> Worker {
+    pub fn start(shell: &Shell, protocol_type: &str) -> Worker {
         const SUBSCRIPTION: &[u8] = b"\0\0\0\0\0\x01\0\x06orders\xff\xff\xff\xff";
         let protocol =
             JoinGroupRequestProtocol::default().with_name(text("range")).with_metadata(SUBSCRIPTION.into());

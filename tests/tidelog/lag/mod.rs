@@ -1,6 +1,7 @@
 //! Lag, alerts, metrics and the monitor, through the commands and the HTTP routes.
 
 mod alerts;
+mod console;
 mod monitor;
 mod report;
 mod routes;

@@ -10,7 +10,7 @@ use crate::support::batches::{now_ms, timed};
 use crate::support::http::{Hook, Site};
 use crate::support::{Broker, eventually, requests};
 
-fn start(shell: &Shell, home: &std::path::Path, rules: &str) -> (Running, Site) {
+pub fn start(shell: &Shell, home: &std::path::Path, rules: &str) -> (Running, Site) {
     fs::write(home.join("rules"), rules).unwrap();
     let mut command = shell.command("monitor --http 127.0.0.1:0 --window 600ms --rules rules");
     command.current_dir(home);

@@ -37,7 +37,7 @@ impl Programs {
                 "compat/python/requirements-kafka-python-2.txt",
             )?,
             go_driver: build_go_driver()?,
-            node_modules: install::node_modules()?,
+            node_modules: install::node_modules("node")?,
             kafka,
         })
     }

@@ -3,26 +3,21 @@
 mod calendar;
 mod zone;
 
-use std::time::Duration;
-
-use anyhow::Result;
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
 
 use self::zone::Zone;
-use crate::failure::misuse;
-use crate::output::{notice, quoted};
 
 /// Why a time was refused: the end of a sentence that starts with the time, and a remedy.
 #[derive(Debug)]
-struct Refusal {
-    reason: String,
-    help: String,
+pub struct Refusal {
+    pub reason: String,
+    pub help: String,
 }
 
 impl Refusal {
-    fn new(reason: impl Into<String>, help: impl Into<String>) -> Refusal {
+    pub fn new(reason: impl Into<String>, help: impl Into<String>) -> Refusal {
         Refusal { reason: reason.into(), help: help.into() }
     }
 
@@ -34,47 +29,16 @@ impl Refusal {
     }
 }
 
-/// Reads a time and tells the user which instant it was taken for.
-pub fn understand(text: &str) -> Result<Timestamp> {
-    echo(text, parse(text, &ZonedDateTime::now()))
-}
-
-/// The instant that lies a duration back. A negative duration leads forward, as in Kafka.
-pub fn understand_duration(text: &str) -> Result<Timestamp> {
-    let instant = text.trim().parse().ok().and_then(|span: Span| {
-        before(Timestamp::now(), if text.trim().ends_with("ago") { span.abs() } else { span })
-    });
-    echo(text, instant.ok_or_else(|| Refusal::new("is not a duration", "write it like P1D, PT1H30M or 90m")))
-}
-
-/// A length of time as a flag's value.
-pub fn length(text: &str) -> Result<Duration, &'static str> {
-    let (text, now) = (text.trim(), Timestamp::now());
-    let then = if text == "0" { Some(now) } else { text.parse().ok().and_then(|span| before(now, span)) };
-    let ms = then.and_then(|then| u64::try_from(now.as_millisecond() - then.as_millisecond()).ok());
-    ms.map(Duration::from_millis).ok_or("write a duration like 30s, 5m, 1h30m or 2d")
-}
-
-/// A broker's time as RFC 3339 in UTC. A negative one means that there is none.
-pub fn stamp(time_ms: i64) -> Option<String> {
-    Timestamp::from_millisecond(time_ms).ok().filter(|_| time_ms >= 0).map(|time| time.to_string())
-}
-
-fn echo(text: &str, parsed: Result<Timestamp, Refusal>) -> Result<Timestamp> {
-    let refuse = |Refusal { reason, help }| misuse(format!("{} {reason}", quoted(text)), help);
-    // Negative times are the protocol's codes for the start and the end of a log.
-    let too_early = || Refusal::new("is before 1970", "give a later time");
-    let instant = parsed
-        .and_then(|instant| Timestamp::from_millisecond(instant.as_millisecond()).map_err(|_| too_early()))
-        .and_then(|instant| if instant < Timestamp::UNIX_EPOCH { Err(too_early()) } else { Ok(instant) })
-        .map_err(refuse)?;
-    let local = instant.to_zoned_datetime(TimeZone::system());
-    notice(format_args!("{} is {instant} (local time {})", quoted(text), local.strftime("%F %T %Z")));
-    Ok(instant)
+/// Whole milliseconds since 1970. Negative times are the protocol's codes for the start and the end of a log.
+pub fn for_brokers(instant: Timestamp) -> Result<Timestamp, Refusal> {
+    let whole = Timestamp::from_millisecond(instant.as_millisecond()).ok();
+    whole
+        .filter(|it| *it >= Timestamp::UNIX_EPOCH)
+        .ok_or_else(|| Refusal::new("is before 1970", "give a later time"))
 }
 
 /// `now` is in the machine's zone.
-fn parse(text: &str, now: &ZonedDateTime) -> Result<Timestamp, Refusal> {
+pub fn parse(text: &str, now: &ZonedDateTime) -> Result<Timestamp, Refusal> {
     let text = text.trim();
     if text.eq_ignore_ascii_case("now") {
         return Ok(now.timestamp());
@@ -104,7 +68,7 @@ fn parse(text: &str, now: &ZonedDateTime) -> Result<Timestamp, Refusal> {
     zone.instant(date.to_datetime(written.time.unwrap_or_default()))
 }
 
-fn before(now: Timestamp, span: Span) -> Option<Timestamp> {
+pub fn before(now: Timestamp, span: Span) -> Option<Timestamp> {
     Some(now.to_zoned_datetime(TimeZone::UTC).checked_sub(span).ok()?.timestamp())
 }
 
