@@ -1,12 +1,12 @@
 rule_files:
   - prometheus-rules.yml
 tests:
-  - name: a fault fires across a change of coordinator, and catching up does not
+  - name: a fault fires across a change of coordinator and of status, and catching up does not
     interval: 1m
     input_series:
       - series: 'tidelog_group_status{instance="1", group="billing", status="stalled"}'
         values: 1x2 stale
-      - series: 'tidelog_group_status{instance="2", group="billing", status="stalled"}'
+      - series: 'tidelog_group_status{instance="2", group="billing", status="stopped"}'
         values: _x3 1x10
       - series: 'tidelog_group_status{instance="1", group="audit", status="catching_up"}'
         values: 1x10
@@ -16,9 +16,9 @@ tests:
       - eval_time: 6m
         alertname: TidelogGroupFault
         exp_alerts:
-          - exp_labels: {severity: warning, group: billing, status: stalled}
+          - exp_labels: {severity: warning, group: billing}
             exp_annotations:
-              summary: "Group billing is stalled. `tidelog lag` says why."
+              summary: "Group billing is in trouble. `tidelog lag` says why."
   - name: a coming loss and a skip
     interval: 1m
     input_series:

@@ -4,12 +4,12 @@ groups:
   - name: tidelog-groups
     rules:
       - alert: TidelogGroupFault
-        expr: max by (job, group, status) (tidelog_group_status{status=~"falling_behind|blocked|stopped|stalled"}) == 1
+        expr: max by (job, group) (tidelog_group_status{status=~"falling_behind|blocked|stopped|stalled"}) == 1
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: "Group {{ $labels.group }} is {{ $labels.status }}. `tidelog lag` says why."
+          summary: "Group {{ $labels.group }} is in trouble. `tidelog lag` says why."
       - alert: TidelogGroupLossComing
         expr: min by (job, group) (tidelog_group_at_risk_in_seconds) < 3600
         for: 2m

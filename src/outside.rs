@@ -9,7 +9,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use tidelog_client::{Bounds, Client, Error, Group, PerPartition, Result, Topic, TopicPartition};
 use tidelog_lag::{Commit, LogState, Member, Observation, ObservedPartition, Timeline, Unread};
 use tidelog_watch::{Survey, now_ms};
@@ -82,7 +82,15 @@ impl Outside {
         let observing = stream::iter(described).map(|group| async move {
             client.commits(&group.name).await.map(|commits| observe(group, commits, logs))
         });
-        let mut groups: Vec<_> = observing.buffer_unordered(REQUESTS_AT_ONCE).try_collect().await?;
+        let (mut groups, mut failure) = (Vec::new(), None);
+        for observed in observing.buffer_unordered(REQUESTS_AT_ONCE).collect::<Vec<_>>().await {
+            observed.map_or_else(|error| failure = Some(error), |group| groups.push(group));
+        }
+        // One group that cannot be read must not hide the others.
+        let failure = match failure {
+            Some(error) if groups.is_empty() => return Err(error.into()),
+            other => other.map(|error| format!("the commits of a group cannot be read: {error}")),
+        };
 
         self.each_row(&mut groups, |row, log, _| {
             let commit = row.commit.map_or(i64::MAX, |commit| commit.offset);
@@ -109,10 +117,10 @@ impl Outside {
 
         let offsets_topic = self.topics.iter().find(|topic| topic.name == OFFSETS_TOPIC);
         let is_whole = offsets_topic.is_none_or(|topic| topic.led().count() == topic.partitions.len());
-        let gaps =
-            Vec::from_iter((!is_whole).then(|| format!("a partition of {OFFSETS_TOPIC} has no leader")));
+        let leaderless = (!is_whole).then(|| format!("a partition of {OFFSETS_TOPIC} has no leader"));
+        let gaps = Vec::from_iter(leaderless.into_iter().chain(failure));
         let estimated = ["age_seconds", "loss_in_seconds"].map(String::from).into();
-        Ok(Survey { groups, shares: vec![is_whole], gaps, estimated })
+        Ok(Survey { groups, shares: vec![gaps.is_empty()], gaps, estimated })
     }
 
     fn each_row(

@@ -134,7 +134,9 @@ impl tidelog_web::Source for Source {
     }
 
     fn lag(&self, selection: Selection, _: Scope) -> Answer<'_, Report> {
-        Box::pin(async move { Ok(self.0.watch.snapshot(&*self.0).await.report.page(&selection)) })
+        Box::pin(
+            async move { Ok(self.0.watch.snapshot_for(&selection, &*self.0).await.report.page(&selection)) },
+        )
     }
 
     fn history(&self, group: String) -> Answer<'_, History> {

@@ -115,7 +115,9 @@ impl Group {
                 track: Track::new(mark),
             });
             let advanced = has_commit && mark.committed > tracked.track.last.committed;
-            if reset.is_some() || tracked.has_commit != has_commit || tracked.track.is_broken_by(&mark) {
+            let key = || (partition.topic.clone(), partition.partition);
+            let was_moved = reset.is_some() && seen.moved.as_ref().is_none_or(|moved| moved.contains(&key()));
+            if was_moved || tracked.has_commit != has_commit || tracked.track.is_broken_by(&mark) {
                 rewound += u64::from(tracked.has_commit && mark.committed < tracked.track.last.committed);
                 tracked.track.restart(mark);
                 tracked.read_by_hand = false;
@@ -232,7 +234,10 @@ impl Group {
             report.status = Some(status);
         }
         report.complete = seen.partitions.iter().all(|partition| partition.log.is_some());
-        report.settled = now_ms - self.first_seen_ms > self.window.patience_ms() + self.window.sample_ms();
+        let known_for_ms = now_ms - self.first_seen_ms;
+        let is_learning =
+            known_for_ms < 5 * self.window.ms && self.partitions.iter().any(|it| it.track.lacks_troughs());
+        report.settled = known_for_ms > self.window.patience_ms() + self.window.sample_ms() && !is_learning;
         report.last_skip = self.latest_skip(&seen);
         let Observation { group, state, members: mut consumers, .. } = seen;
         consumers.sort_by(|one, other| one.id.cmp(&other.id));
@@ -289,6 +294,8 @@ impl Group {
         let patience_ms = track.map_or(self.window.patience_ms(), |track| track.patience_ms(self.window));
         let is_overdue = !now.drained && waited_ms > patience_ms;
         let was_left = is_vacant && group.was_joined && !tracked.is_some_and(|it| it.read_by_hand);
+        // After a failover, nobody has seen for how long this commit has stood.
+        let may_be_stuck = log.unread.oldest_ms.is_some_and(|at_ms| now_ms - at_ms > patience_ms);
         let working = track.and_then(|track| track.course(self.window));
 
         let cause = if lost(seen, log) > Some(0) {
@@ -314,7 +321,7 @@ impl Group {
             Cause::Slow
         } else if matches!(working, Some((Trend::Decreasing, _))) {
             Cause::CatchingUp
-        } else if has_moved || committed_ms.is_some() {
+        } else if has_moved || committed_ms.is_some() && !may_be_stuck {
             Cause::KeepingPace
         } else {
             Cause::TooEarly

@@ -145,7 +145,8 @@ impl Series {
         }
     }
 
-    /// Of the points that share a span the highest stays, so that no peak is lost.
+    /// Of the points that share a span the highest stays, so that no peak is lost. So do the ends of a long
+    /// run, or a short burst would show as a slope across all of it.
     fn thin(&mut self, now_s: u32) {
         let span = |sample: &Sample| {
             let (_, step) = TIERS.iter().find(|(age, _)| now_s.saturating_sub(sample.at_s) < *age)?;
@@ -155,13 +156,21 @@ impl Series {
         let old = self.0.partition_point(|sample| span(sample).is_none());
         let is_run = old > 0 && self.0.get(old).is_some_and(|next| next.lag == self.0[old - 1].lag);
         self.0.drain(..old - usize::from(is_run));
-        self.0.dedup_by(|later, earlier| {
-            let is_shared = span(later) == span(earlier);
-            if is_shared && later.lag > earlier.lag {
-                *earlier = *later;
-            }
-            is_shared
-        });
+        let mut kept: Vec<Sample> = Vec::with_capacity(self.0.len());
+        let mut spans = self.0.chunk_by(|one, next| span(one) == span(next)).peekable();
+        let mut before: Option<&Sample> = None;
+        while let Some(shared) = spans.next() {
+            let (first, last) = (&shared[0], &shared[shared.len() - 1]);
+            let far_s = 2 * span(first).map_or(0, |(step, _)| step);
+            let ends_run = before.replace(last).is_some_and(|before| first.at_s - before.at_s > far_s);
+            let starts_run = spans.peek().is_some_and(|next| next[0].at_s - last.at_s > far_s);
+            let highest = shared.iter().rev().max_by_key(|sample| sample.lag);
+            kept.extend(
+                [ends_run.then_some(first), highest, starts_run.then_some(last)].into_iter().flatten(),
+            );
+        }
+        kept.dedup_by_key(|sample| sample.at_s);
+        self.0 = kept;
         self.0.shrink_to(self.0.len() + 16);
     }
 

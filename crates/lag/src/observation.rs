@@ -1,6 +1,7 @@
 //! What is seen of a group at one moment.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -24,6 +25,8 @@ pub struct Observation {
     pub ledger: Option<Ledger>,
     /// The last time that an operator moved the group.
     pub last_reset: Option<Event>,
+    /// The partitions of that reset. `None` stands for all.
+    pub moved: Option<BTreeSet<(Arc<str>, i32)>>,
     /// Whether its rebalances are an operator's doing.
     pub steered: bool,
     /// Per partition, how much unread data retention keeps for the group. `None` where there are no holds.

@@ -45,6 +45,8 @@ pub(crate) struct Track {
     pub has_moved: bool,
     /// The longest recent wait that a commit ended.
     gap_ms: i64,
+    /// The wait that the last commit ended.
+    last_gap_ms: i64,
     /// Rates are measured from the older.
     anchors: [Mark; 2],
     behind: Option<Box<Behind>>,
@@ -65,7 +67,15 @@ struct Behind {
 
 impl Track {
     pub fn new(mark: Mark) -> Self {
-        Self { last: mark, progress: mark, has_moved: false, gap_ms: 0, anchors: [mark; 2], behind: None }
+        Self {
+            last: mark,
+            progress: mark,
+            has_moved: false,
+            gap_ms: 0,
+            last_gap_ms: 0,
+            anchors: [mark; 2],
+            behind: None,
+        }
     }
 
     /// Forgets the rates, which mean nothing across a jump.
@@ -81,8 +91,12 @@ impl Track {
     pub fn sample(&mut self, mark: Mark, window: Window) {
         let moved = mark.committed > self.last.committed;
         if moved {
-            self.has_moved = true;
-            self.gap_ms = (mark.at_ms - self.progress.at_ms).max(self.gap_ms * 3 / 4);
+            // One long wait among short ones was a stall or a pause, and is no habit.
+            let gap_ms = mark.at_ms - self.progress.at_ms;
+            if !self.has_moved || gap_ms <= self.patience_ms(window).max(2 * self.last_gap_ms) {
+                self.gap_ms = gap_ms.max(self.gap_ms * 3 / 4);
+            }
+            (self.has_moved, self.last_gap_ms) = (true, gap_ms);
         }
         if mark.drained || moved && mark.committed >= self.last.end {
             self.behind = None;
@@ -109,6 +123,11 @@ impl Track {
     /// How long the commit may stand still.
     pub fn patience_ms(&self, window: Window) -> i64 {
         (self.gap_ms * 3 / 2).clamp(window.patience_ms(), MAX_PATIENCE_WINDOWS * window.ms)
+    }
+
+    /// It is behind, and has not committed often enough since to tell whether it is losing ground.
+    pub fn lacks_troughs(&self) -> bool {
+        self.behind.as_ref().is_some_and(|behind| behind.troughs.len() < 3)
     }
 
     pub fn is_falling_behind(&self) -> bool {

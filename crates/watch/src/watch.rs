@@ -94,6 +94,19 @@ impl Watch {
         }
     }
 
+    /// The later pages of a report come from the survey that its first did, or a newer one.
+    pub async fn snapshot_for(
+        &self,
+        selection: &tidelog_lag::Selection,
+        subject: &impl Subject,
+    ) -> Arc<Snapshot> {
+        let latest = self.latest.lock().await.clone().filter(|_| selection.after.is_some());
+        match latest {
+            Some(snapshot) => snapshot,
+            None => self.snapshot(subject).await,
+        }
+    }
+
     async fn renew(
         &self,
         latest: &mut Option<Arc<Snapshot>>,

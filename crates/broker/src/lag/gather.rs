@@ -28,7 +28,7 @@ impl Query for OwnLag {
     type Answer = (Report, Vec<bool>);
 
     async fn answer(self, node: &Node) -> Self::Answer {
-        let snapshot = node.watch.snapshot(node).await;
+        let snapshot = node.watch.snapshot_for(&self.0, node).await;
         (snapshot.report.page(&self.0), snapshot.shares.clone())
     }
 }

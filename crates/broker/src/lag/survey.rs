@@ -102,6 +102,7 @@ fn copy_groups(shard: &Shard, topics: &Topics) -> Vec<(Observation, Vec<Bytes>)>
             partitions,
             ledger: Some(ledger),
             last_reset: last_reset(shard, name),
+            moved: moved_lately(shard, name),
             steered: shard.is_steered(name),
             hold_bytes: None,
         };
@@ -114,6 +115,17 @@ fn told(Skip { topic, partition, first, last, cause, certain, grown_ms, .. }: Sk
     let verb = if certain { "skipped" } else { "may have skipped" };
     let description = format!("{verb} offsets {first} to {last} of {topic}:{partition} ({})", cause.name());
     tidelog_lag::Skip { at: Time(grown_ms), description }
+}
+
+/// An older reset has been seen already, so its partitions are not listed again and again.
+fn moved_lately(
+    shard: &Shard,
+    group: &str,
+) -> Option<std::collections::BTreeSet<(std::sync::Arc<str>, i32)>> {
+    const LATELY_MS: i64 = 600_000;
+    let event = shard.events(group).filter(|it| matches!(it.kind, Kind::Replay | Kind::Reset)).last();
+    let moves = &event.filter(|event| crate::clock::wall_ms() - event.at_ms < LATELY_MS)?.moves;
+    Some(moves.iter().map(|step| (step.topic.as_str().into(), step.partition)).collect())
 }
 
 fn last_reset(shard: &Shard, group: &str) -> Option<Event> {

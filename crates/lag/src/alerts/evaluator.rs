@@ -25,11 +25,19 @@ pub struct Evaluator {
     /// Since when each incident's condition has not held.
     clear_ms: HashMap<String, i64>,
     resolved_ms: HashMap<Key, i64>,
+    /// When a survey was last known to be whole.
+    whole_ms: Option<i64>,
 }
 
 impl Evaluator {
     pub fn new(window: Window) -> Self {
-        Self { window, pending_ms: HashMap::new(), clear_ms: HashMap::new(), resolved_ms: HashMap::new() }
+        Self {
+            window,
+            pending_ms: HashMap::new(),
+            clear_ms: HashMap::new(),
+            resolved_ms: HashMap::new(),
+            whole_ms: None,
+        }
     }
 
     /// `reports` are in the order of their names. They are all the groups that exist of those that pass
@@ -43,7 +51,19 @@ impl Evaluator {
     ) -> Vec<Change> {
         let (over, open): (Vec<_>, Vec<_>) =
             book.incidents.iter().filter(|it| is_ours(&it.group)).partition(|it| it.end.is_some());
+        // A survey that failed says nothing about the groups that it did not see.
+        let unseen: Vec<_> = self
+            .pending_ms
+            .iter()
+            .filter(|(key, _)| !is_ours(&key.1))
+            .map(|(key, at)| (key.clone(), *at))
+            .collect();
         let mut changes = self.fire(now_ms, (rules, book), reports, &open);
+        if reports.iter().any(|report| is_ours(&report.group)) || self.whole_ms.is_none() {
+            self.whole_ms = Some(now_ms);
+        } else if self.whole_ms > Some(now_ms - self.window.ms) {
+            unseen.into_iter().for_each(|(key, since_ms)| _ = self.pending_ms.entry(key).or_insert(since_ms));
+        }
 
         let clear_before = std::mem::take(&mut self.clear_ms);
         for incident in open {
@@ -52,9 +72,10 @@ impl Evaluator {
             let place = reports.binary_search_by(|report| report.group.cmp(&incident.group));
             let why = match (rule, place.map(|place| &reports[place])) {
                 (None, _) => "the rule was removed".to_owned(),
-                (_, Err(_)) => "the group no longer exists".to_owned(),
-                (Some(rule), Ok(report)) => {
-                    if rule.condition.holds(now_ms, report, self.window) != Some(false) {
+                (Some(rule), report) => {
+                    // One survey can miss a group whose coordinator is moving.
+                    let report = report.ok();
+                    if report.is_some_and(|it| rule.condition.holds(now_ms, it, self.window) != Some(false)) {
                         continue;
                     }
                     let clear_ms = clear_before.get(&incident.id).copied().unwrap_or(now_ms).min(now_ms);
@@ -62,7 +83,7 @@ impl Evaluator {
                     if now_ms - clear_ms < self.calm_ms(incident) {
                         continue;
                     }
-                    report.reason.clone()
+                    report.map_or("the group no longer exists", |report| &report.reason).to_owned()
                 }
             };
             self.resolved_ms.insert((incident.alert.clone(), incident.group.clone()), now_ms);

@@ -115,7 +115,9 @@ impl Condition {
             ),
             Self::Status(status) => {
                 let is_drained = report.lag == Some(0) && status.is_fault() && status != Status::Stalled;
-                (report.status == Some(status), report.settled || is_drained)
+                // A crash loop goes back and forth between two faults, and neither is over meanwhile.
+                let has_another = status.is_fault() && report.status.is_some_and(Status::is_fault);
+                (report.status == Some(status), (report.settled || is_drained) && !has_another)
             }
             Self::LossWithinSeconds(limit) => (
                 report.at_risk_in_seconds.is_some_and(|seconds| seconds <= limit as f64),

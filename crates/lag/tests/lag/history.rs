@@ -100,3 +100,16 @@ proptest! {
         prop_assert!(watcher.archive.history("g").points.is_sorted_by_key(|point| point.at));
     }
 }
+
+#[test]
+fn a_short_burst_stays_short_when_it_is_thinned() {
+    let mut watcher = Watcher::new(Window::default(), Archive::default());
+    let burst_ms = START_MS + DAY_MS + 130_000;
+    for now_ms in (START_MS..START_MS + 2 * DAY_MS).step_by(10_000) {
+        watcher.sample(now_ms, lagging(&[("a", if now_ms == burst_ms { 500 } else { 0 })]));
+    }
+    watcher.tidy(START_MS + 2 * DAY_MS);
+    let points = watcher.archive.history("g").points;
+    let peak = points.iter().position(|point| point.lag == 500).unwrap();
+    assert_eq!(points[peak + 1].at.0 - points[peak - 1].at.0, 20_000);
+}

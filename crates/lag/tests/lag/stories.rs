@@ -424,3 +424,37 @@ fn from_outside_a_first_look_tells_no_status_but_watching_does() {
     play.set(200, 120);
     play.becomes(FallingBehind, 60);
 }
+
+#[test]
+fn a_second_stall_shows_as_soon_as_the_first() {
+    let mut play = Play::healthy(1);
+    play.never_faults(120);
+    for _ in 0..2 {
+        play.set(100, 0);
+        play.becomes(Stalled, 85);
+        play.stays(600, only(Stalled));
+        play.set(100, 300);
+        play.stays(5, |_| true);
+        play.stays(10, |status| status != Some(Stalled));
+    }
+}
+
+#[test]
+fn a_replay_of_one_partition_does_not_excuse_another() {
+    let mut play = Play::healthy(2);
+    play.lanes[0].capacity = 0;
+    play.becomes(Stalled, 90);
+    play.group.moved = Some([("orders".into(), 1)].into());
+    play.group.last_reset =
+        Some(Event { at: Time(play.now_ms + 1), kind: EventKind::Reset, detail: String::new() });
+    play.stays(60, only(Stalled));
+}
+
+#[test]
+fn a_stuck_group_is_not_ok_after_a_failover() {
+    let mut play = Play::healthy(1);
+    play.set(100, 0);
+    play.becomes(Stalled, 90);
+    play.fail_over();
+    play.stays(120, |status| status != Some(Ok));
+}

@@ -20,6 +20,7 @@ impl World {
         let (now, length) = (self.now(), self.coordinator.log.len());
         let shard = self.coordinator.shard.as_mut().expect("it has just run");
         let Ok(status) = shard.status(now, GROUP, None) else { return };
+        assert!(status.paused.all || !self.operator.has_paused, "a pause that was confirmed is lost");
         let members: BTreeSet<_> =
             shard.describe(GROUP).into_iter().flat_map(|it| it.members).map(|it| it.id).collect();
         let holder = |index: usize| {
@@ -82,6 +83,20 @@ impl World {
             live.events(GROUP).collect::<Vec<_>>(),
             "a reloaded coordinator has another history"
         );
+        for (token, call) in &self.operator.sent {
+            let ends: Vec<_> = events.iter().filter(|event| event.token == Some(*token)).collect();
+            assert!(ends.len() <= 1, "replay {token} has ended {} times", ends.len());
+            for written in ends.into_iter().filter(|event| event.kind == EventKind::Replay) {
+                // A target that retention has passed becomes the log's start.
+                let is_as_asked = written.moves.len() == call.targets.len()
+                    && written.moves.iter().zip(&call.targets).all(|(step, target)| {
+                        let start = Some(self.partitions[step.partition as usize].log.start);
+                        step.partition == target.partition
+                            && (target.to..=target.to.max(start)).contains(&step.to)
+                    });
+                assert!(is_as_asked, "replay {token} did not make the moves that were asked for");
+            }
+        }
         for (token, told) in &self.operator.accepted {
             let ends: Vec<_> = events.iter().filter(|event| event.token == Some(*token)).collect();
             assert_eq!(ends.len(), 1, "replay {token} has ended {} times", ends.len());

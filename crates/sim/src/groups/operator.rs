@@ -14,11 +14,17 @@ use crate::run::note;
 
 /// Consumers' tickets count up from 1.
 const OPERATOR: Ticket = Ticket(0);
+const PAUSE: Ticket = Ticket(u64::MAX);
 
 #[derive(Default)]
 pub struct Operator {
     /// It is sent again and again, as a command does that gets no answer, and for a while after it has one.
     sending: Option<StartReplay>,
+    /// Every replay that was ever sent.
+    pub sent: BTreeMap<Uuid, StartReplay>,
+    /// A pause was confirmed, and no resume has been sent since.
+    pub has_paused: bool,
+    pausing: bool,
     /// The replays that the coordinator took on, each with how it said that it ended.
     pub accepted: BTreeMap<Uuid, Option<Event>>,
 }
@@ -68,6 +74,7 @@ impl World {
 
     fn send_replay(&mut self) {
         let Some(call) = self.operator.sending.clone() else { return };
+        self.operator.sent.insert(call.token, call.clone());
         if self.happens(1000) {
             self.operator.sending = None;
         }
@@ -77,13 +84,19 @@ impl World {
     }
 
     fn order(&mut self, order: Order<'_>, token: Option<Uuid>) {
+        match order {
+            Order::Pause(..) => self.operator.pausing = true,
+            Order::Resume(..) => (self.operator.pausing, self.operator.has_paused) = (false, false),
+            _ => {}
+        }
+        let ticket = if matches!(order, Order::Pause(..)) { PAUSE } else { OPERATOR };
         if self.weather.orders > 0 {
             note!(self, "the operator orders {order:?}");
         }
         self.coordinate(|shard, now, effects| {
             let status =
                 shard.order(now, GROUP, order, effects).and_then(|()| shard.status(now, GROUP, token));
-            Some((OPERATOR, Answer::Status(Box::new(status))))
+            Some((ticket, Answer::Status(Box::new(status))))
         });
     }
 
@@ -100,9 +113,13 @@ impl World {
         });
     }
 
+    /// With no coordinator to warn, the deletion goes ahead.
     fn warn_of_deletion(&mut self) {
         let index = self.rng.usize(..self.partitions.len());
         let (start, metadata) = (self.any_offset(index), self.metadata);
+        if self.coordinator.shard.is_none() {
+            return self.answer_operator(OPERATOR, Answer::Warned(index, start));
+        }
         self.coordinate(|shard, now, effects| {
             shard.foresee(
                 now,
@@ -121,6 +138,10 @@ impl World {
                 let log = &mut self.partitions[index].log;
                 log.start = log.start.max(start);
                 self.may_skip.insert(index);
+            }
+            Answer::Status(status) if ticket == PAUSE => {
+                self.operator.has_paused |=
+                    status.is_ok() && self.operator.pausing && self.coordinator.is_idle();
             }
             Answer::Status(status) if ticket == OPERATOR => {
                 let Ok(status) = *status else { return };

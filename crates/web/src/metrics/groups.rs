@@ -125,8 +125,14 @@ pub fn write(text: &mut Text<'_>, settings: &Settings, report: &Report, alerts: 
     }
     text.family("tidelog_alert_delivery_problems", "The receivers whose last notice failed.");
     text.sample(&Labels::default(), Some(alerts.problems.len()));
-    text.family("tidelog_lag_complete", "0 while groups in this scrape's scope cannot be seen.");
-    text.sample(&Labels::default(), Some(u64::from(report.gaps.is_empty())));
+    text.family(
+        "tidelog_lag_complete",
+        "0 while groups in this scrape's scope, or some of their partitions, cannot be seen.",
+    );
+    text.sample(
+        &Labels::default(),
+        Some(u64::from(report.gaps.is_empty() && report.groups.iter().all(|group| group.complete))),
+    );
 }
 
 fn kafka_exporter(mut named: Named<'_, '_>) {
