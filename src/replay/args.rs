@@ -74,9 +74,9 @@ pub struct Args {
     /// To where another group stands
     #[arg(long, group = "target", value_name = "GROUP", help_heading = TARGETS)]
     to_group: Option<String>,
-    /// Back to the first record that `tidelog skips` lists and that still exists
-    #[arg(long, group = "target", help_heading = TARGETS)]
-    to_skipped: bool,
+    /// Back to the first record that `tidelog skips` lists and that still exists [default: of any entry]
+    #[arg(long, group = "target", value_name = "ID", help_heading = TARGETS)]
+    to_skipped: Option<Option<u64>>,
     /// Past one bad record
     #[arg(long, group = "target", value_name = "TOPIC:PARTITION:OFFSET", value_parser = record_place, help_heading = TARGETS)]
     skip: Option<(TopicPartition, Offset)>,
@@ -126,7 +126,9 @@ impl Args {
                 (Aim::AsOf(time), format!("--as-of {time}"))
             }
             Args { to_group: Some(other), .. } => (Aim::Group(other.clone()), format!("--to-group {other}")),
-            Args { to_skipped: true, .. } => (Aim::Skipped, "--to-skipped".to_owned()),
+            Args { to_skipped: Some(id), .. } => {
+                (id.map_or(Aim::Skipped, Aim::SkipEntry), "--to-skipped".to_owned())
+            }
             Args { skip: Some((partition, offset)), .. } => {
                 (Aim::Skip(partition.clone(), *offset), format!("--skip {partition}:{offset}"))
             }

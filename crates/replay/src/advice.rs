@@ -29,8 +29,8 @@ pub fn reason(skip: &Skip) -> String {
 /// The command that delivers the records, if any is left to deliver. `flags` follow the subcommand.
 pub fn recovery(skip: &Skip, flags: &[&str]) -> Option<String> {
     skip.recover_from?;
-    let scope = format!("{}:{}", skip.topic, skip.partition);
-    let rest = [flags, &["--topic", &scope, "--to-skipped", "--execute"]].concat();
+    let id = skip.id.to_string();
+    let rest = [flags, &["--to-skipped", &id, "--execute"]].concat();
     Some(command(&["replay"], &[&skip.group], &rest))
 }
 

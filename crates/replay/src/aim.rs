@@ -26,6 +26,8 @@ pub enum Aim {
     Group(String),
     /// The first record in the ledger that can still be read.
     Skipped,
+    /// One entry of the ledger.
+    SkipEntry(u64),
     /// Just past this record.
     Skip(TopicPartition, Offset),
     /// Back before an event of the group's history: this one, or else the last that moved it.
@@ -55,7 +57,7 @@ pub enum Basis {
 impl Aim {
     /// These come from what outlives a group, so they bring a deleted one back.
     pub(crate) fn rests_on_history(&self) -> bool {
-        matches!(self, Aim::AsOf(_) | Aim::Skipped | Aim::Undo { .. })
+        matches!(self, Aim::AsOf(_) | Aim::Skipped | Aim::SkipEntry(_) | Aim::Undo { .. })
     }
 }
 
@@ -102,7 +104,8 @@ impl Planner<'_> {
                 Ok((self.each(offsets, &lack).await?, Basis::Request))
             }
             Aim::AsOf(time) => self.as_of(time, named).await,
-            Aim::Skipped => self.back_to_skipped().await,
+            Aim::SkipEntry(id) => self.back_to_skipped(Some(id.to_owned())).await,
+            Aim::Skipped => self.back_to_skipped(None).await,
             Aim::Skip(partition, offset) => self.step_over(partition, offset).await,
             Aim::Undo { id, kept } => self.undo(id, kept).await,
         }
@@ -175,8 +178,9 @@ impl Planner<'_> {
         Ok((self.towards(&partitions, Target::Each(offsets)).await?, Basis::Checkpoint { at_ms }))
     }
 
-    async fn back_to_skipped(&mut self) -> Result<(Plan, Basis)> {
+    async fn back_to_skipped(&mut self, id: Option<u64>) -> Result<(Plan, Basis)> {
         let mut skips = steer::skips(self.client, Some(self.group)).await?;
+        skips.retain(|skip| id.is_none_or(|id| id == skip.id));
         skips.retain(|skip| !skip.recovered && scope::covers(self.scopes, &skip.topic, skip.partition));
         let mut offsets = PerPartition::new();
         for skip in &skips {

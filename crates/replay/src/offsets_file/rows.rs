@@ -60,7 +60,9 @@ pub fn parse(text: &str) -> Result<Parsed, BadRow> {
     // A damaged first row must not pass for a title, so without a header a title holds no number.
     let header =
         lines.iter().take_while(|line| line.numbers() < 2).position(|line| line.as_header().is_some());
-    let start = header.or_else(|| lines.iter().position(|line| line.numbers() > 0)).unwrap_or(lines.len());
+    let is_row =
+        |line: &Line| line.numbers() > 0 || line.cells.iter().skip(1).any(|cell| is_spreadsheet_error(cell));
+    let start = header.or_else(|| lines.iter().position(is_row)).unwrap_or(lines.len());
     let (titles, table) = lines.split_at_mut(start);
     drop_empty_columns(table);
     let titles = titles.iter().map(|line| (line.number, line.cells.join(" "))).collect();
@@ -125,10 +127,23 @@ fn whole_number(cell: &str) -> Option<i64> {
     whole.parse().ok()
 }
 
+/// Such as `#N/A` or `#REF!`.
+fn is_spreadsheet_error(cell: &str) -> bool {
+    cell.strip_prefix('#')
+        .is_some_and(|rest| rest == "N/A" || rest.ends_with(['!', '?']) && rest == rest.to_uppercase())
+}
+
+fn is_date(cell: &str) -> bool {
+    ['-', '.']
+        .iter()
+        .any(|mark| cell.split(*mark).filter(|part| !part.is_empty()).count() == 3 && cell.len() == 10)
+}
+
 impl Line {
     fn numbers(&self) -> usize {
         let is_numeric = |cell: &str| {
             cell.contains(|c: char| c.is_ascii_digit())
+                && !is_date(cell)
                 && cell.chars().all(|c| c.is_ascii_digit() || "+-.,' ".contains(c))
         };
         if self.is_comment() { 0 } else { self.cells.iter().filter(|cell| is_numeric(cell)).count() }
@@ -136,7 +151,13 @@ impl Line {
 
     /// A group's name may start with `#`, but Kafka's tool writes a row with four cells for it.
     fn is_comment(&self) -> bool {
-        self.cells[0].starts_with('#') && !(self.cells.len() == 4 && whole_number(&self.cells[3]).is_some())
+        let is_shaped_like_a_row =
+            self.cells.len() == 3 && self.cells[1..].iter().all(|it| whole_number(it).is_some());
+        let is_damaged =
+            is_spreadsheet_error(&self.cells[0]) || is_shaped_like_a_row && !self.cells[0].starts_with("# ");
+        self.cells[0].starts_with('#')
+            && !is_damaged
+            && !(self.cells.len() == 4 && whole_number(&self.cells[3]).is_some())
     }
 
     fn as_header(&self) -> Option<Columns> {
@@ -168,6 +189,26 @@ impl Line {
             let cells = counted(self.cells.len(), "cell");
             return Err(
                 self.bad(format!("the row has {cells} where the first has {}", columns.count), LAYOUT)
+            );
+        }
+        if self
+            .cells
+            .iter()
+            .enumerate()
+            .any(|(column, cell)| cell.contains('\n') && Some(column) != columns.group)
+        {
+            return Err(self
+                .bad("a quoted cell runs on into the next rows".into(), "close its quote on the same line"));
+        }
+        let is_used =
+            |column| [columns.topic, columns.partition].contains(&column) || Some(column) == columns.group;
+        let after_offset =
+            self.cells.get(columns.offset + 1).filter(|_| columns.count <= 5 && !is_used(columns.offset + 1));
+        if after_offset.is_some_and(|cell| cell.len() == 3 && cell.bytes().all(|it| it.is_ascii_digit()))
+            && self.cells[columns.offset].len() <= 3
+        {
+            return Err(
+                self.bad("the offset may have a separator of thousands".into(), "write it without one")
             );
         }
         let name = |column: usize, what: &str| match self.cells[column].as_str() {
@@ -213,6 +254,7 @@ mod tests {
             "topic,partition,offset\norders,0,950.0\ntopic,partition,offset\norders,1,7\n",
             "Plan for 2026, second try\n\nOffset;Topic;Partition;Note\n950,00;orders;0;why not\n7;orders;1\n",
             "\nWarn: Partition 2 from topic orders is empty.\norders,0,950\norders,1,7\n\n",
+            "Replay plan,2026-01-05\norders,0,950\norders,1,7\n",
             "sep=;\norders;0;950\n# checked\norders;1;7\n",
             ",orders,,0,950\n,orders,,1,7\n",
             "\nTOPIC    PARTITION  NEW-OFFSET\norders   0          950\norders   1          7\n",
@@ -228,6 +270,10 @@ mod tests {
     fn a_bad_row_is_named_by_its_line() {
         for (text, line, cause) in [
             ("t,0,abc\nt,1,7", 1, "'abc' is not a valid offset"),
+            ("t,#N/A,#N/A\nt,1,7", 1, "not a valid partition"),
+            ("t,1,7\n#N/A,#N/A,0", 2, "not a valid partition"),
+            ("topic,partition,offset,note\nt,0,0,\"see\nt,1,7", 2, "runs on"),
+            ("topic,partition,offset,note\nt,0,1,000", 2, "thousands"),
             ("t,0\nt,1,7", 1, "has 2 cells"),
             ("t,0,1\n\n\nt,1,-1", 4, "'-1' is not a valid offset"),
             ("t,0,1\nt,1,1,000", 2, "has 4 cells where the first has 3"),
