@@ -88,7 +88,7 @@ impl Outside {
         }
         // One group that cannot be read must not hide the others.
         let failure = match failure {
-            Some(error) if groups.is_empty() => return Err(error.into()),
+            Some(error) if groups.is_empty() => return Err(error),
             other => other.map(|error| format!("the commits of a group cannot be read: {error}")),
         };
 

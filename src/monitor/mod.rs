@@ -46,6 +46,9 @@ pub struct Args {
     /// The URL by which people reach --http. Links in alerts start with it
     #[arg(long)]
     url: Option<String>,
+    /// Show records to anybody who reaches --http, also if that is not a loopback address
+    #[arg(long)]
+    show_records: bool,
     /// The name of the cluster in metrics and in Burrow's routes
     #[arg(long, value_name = "NAME", default_value = "local")]
     cluster_name: String,
@@ -94,6 +97,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         address,
         url,
         allow_remote_changes: false,
+        allow_remote_records: args.show_records,
         cluster_name: args.cluster_name,
         families,
     };

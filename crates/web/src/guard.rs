@@ -53,6 +53,12 @@ pub(crate) fn object_to_address(settings: &Settings) -> Option<&'static str> {
     )
 }
 
+pub(crate) fn object_to_records(settings: &Settings) -> Option<&'static str> {
+    (!settings.address.ip().is_loopback() && !settings.allow_remote_records).then_some(
+        "records are not shown, since this address is not loopback and there is no login; see http.allow.remote.changes, or a monitor's --show-records",
+    )
+}
+
 /// Another site can point a name of its own at this address, but not an address.
 pub(crate) fn object_to_host(settings: &Settings, headers: &HeaderMap) -> Option<&'static str> {
     let own = authority_of(&settings.url);
@@ -70,14 +76,26 @@ pub(crate) fn object_to_host(settings: &Settings, headers: &HeaderMap) -> Option
 mod tests {
     use super::*;
 
-    fn allows(address: &str, allow_remote_changes: bool, headers: &[(&'static str, &str)]) -> bool {
-        let settings = Settings {
+    fn settings(address: &str, allow_remote: bool) -> Settings {
+        Settings {
             address: address.parse().unwrap(),
             url: "https://console.example".to_owned(),
-            allow_remote_changes,
+            allow_remote_changes: allow_remote,
+            allow_remote_records: allow_remote,
             cluster_name: String::new(),
             families: Default::default(),
-        };
+        }
+    }
+
+    #[test]
+    fn records_are_shown_off_loopback_only_if_that_is_allowed() {
+        let cases = [("127.0.0.1:1", false), ("0.0.0.0:1", false), ("0.0.0.0:1", true)];
+        let shown = cases.map(|(address, allow)| object_to_records(&settings(address, allow)).is_none());
+        assert_eq!(shown, [true, false, true]);
+    }
+
+    fn allows(address: &str, allow_remote_changes: bool, headers: &[(&'static str, &str)]) -> bool {
+        let settings = settings(address, allow_remote_changes);
         let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
         object(&settings, &headers.collect()).is_none()
     }

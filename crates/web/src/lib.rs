@@ -63,6 +63,8 @@ pub struct Settings {
     pub url: String,
     /// Whether routes that change something are served on an address other than loopback.
     pub allow_remote_changes: bool,
+    /// Whether records are shown on an address other than loopback.
+    pub allow_remote_records: bool,
     pub cluster_name: String,
     pub families: Families,
 }

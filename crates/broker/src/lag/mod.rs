@@ -32,6 +32,7 @@ pub fn web_settings(config: &Config, address: SocketAddr) -> tidelog_web::Settin
         address,
         url: settings.text("http.advertised.url").unwrap_or_else(own_url),
         allow_remote_changes: settings.flag("http.allow.remote.changes"),
+        allow_remote_records: settings.flag("http.allow.remote.changes"),
         cluster_name: settings.text("cluster.name").unwrap_or_default(),
         families: Families::named(&Vec::from_iter(items(
             &settings.text("metrics.series").unwrap_or_default(),

@@ -47,7 +47,7 @@ pub(super) static OWN: &[Setting] = &[
         "Per partition, how much retention keeps beyond the topic's limits for a group that is reading it again."),
     optional("http.advertised.url", Text, "The URL by which people reach the HTTP routes. Links in alerts start with it."),
     fixed("http.allow.remote.changes", Flag, "false",
-        "For development: whether anybody who reaches an HTTP address other than loopback may change things."),
+        "For development: whether anybody who reaches an HTTP address other than loopback may read records and change things."),
     fixed("http.listener", Text, "127.0.0.1:9308", "The address of the HTTP routes."),
     fixed("lag.window.ms", Int(600, 3_600_000), "60000", "How long a group's trouble must last before it is a fault."),
     fixed("leader.imbalance.check.interval.seconds", Int(1, 86_400), "10", "How often leadership returns to the preferred replicas."),

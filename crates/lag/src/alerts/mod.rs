@@ -15,7 +15,7 @@ use tidelog_wire::extension::Call;
 
 pub use book::{Book, Change, Incident, Notes};
 pub use evaluator::Evaluator;
-pub use notice::{Notice, State, link};
+pub use notice::{Notice, State, group_path, link, needs_tilde};
 pub use rule::{Condition, Receiver, Rule, built_in_rules};
 
 /// Asks for the rules, and for what is firing.

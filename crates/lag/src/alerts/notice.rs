@@ -40,7 +40,16 @@ pub struct Notice {
 
 /// A group's page in the console at `base`.
 pub fn link(base: &str, group: &str) -> String {
-    format!("{}/groups/{}", base.trim_end_matches('/'), utf8_percent_encode(group, RESERVED))
+    format!("{}/{}", base.trim_end_matches('/'), group_path(group))
+}
+
+/// A browser takes these out of a path however they are encoded, so they get a tilde in front.
+pub fn needs_tilde(name: &str) -> bool {
+    matches!(name.trim_start_matches('~'), "" | "." | "..")
+}
+
+pub fn group_path(name: &str) -> String {
+    format!("groups/{}{}", if needs_tilde(name) { "~" } else { "" }, utf8_percent_encode(name, RESERVED))
 }
 
 impl Incident {

@@ -3,17 +3,10 @@
 use std::fmt::Display;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+pub use tidelog_lag::alerts::group_path as group;
+use tidelog_lag::alerts::needs_tilde;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-
-/// A browser takes these out of a path however they are encoded, so they get a tilde in front.
-fn needs_tilde(name: &str) -> bool {
-    matches!(name.trim_start_matches('~'), "" | "." | "..")
-}
-
-pub fn group(name: &str) -> String {
-    format!("groups/{}{}", if needs_tilde(name) { "~" } else { "" }, utf8_percent_encode(name, RESERVED))
-}
 
 /// The group that a decoded part of a path stands for.
 pub fn group_in(part: &str) -> &str {

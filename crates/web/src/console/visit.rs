@@ -119,7 +119,8 @@ impl Visit {
 
     /// Another site must not read records by pointing a name of its own at this address.
     pub fn may_read_records(&self) -> Outcome<()> {
-        self.objection_to_host.map_or(Ok(()), |why| Err(Fault::new(StatusCode::FORBIDDEN, why)))
+        let objection = guard::object_to_records(&self.site.settings).or(self.objection_to_host);
+        objection.map_or(Ok(()), |why| Err(Fault::new(StatusCode::FORBIDDEN, why)))
     }
 }
 
