@@ -143,3 +143,18 @@ fn a_replay_whose_topic_is_deleted_is_cancelled() {
     scene.world.step(|shard, now, effects| shard.forget_topics(now, &Without(TOPIC), effects));
     assert_eq!((scene.committed(), scene.events()), (None, vec![EventKind::Cancelled]));
 }
+
+#[test]
+fn after_a_move_forward_only_a_commit_below_the_target_is_kept_out() {
+    let mut scene = Scene::new(0..100);
+    let mut app = scene.read_to(10);
+    scene.replay(50).unwrap();
+    assert!(!scene.rebalance(&mut app));
+    assert_eq!(scene.world.heartbeat(&app.member), Err(ErrorCode::RebalanceInProgress));
+    assert!(scene.rebalance(&mut app));
+    scene.offset_for(&app);
+    scene.commit(&app, 20);
+    assert_eq!(scene.committed(), Some(50));
+    scene.commit(&app, 51);
+    assert_eq!(scene.committed(), Some(51));
+}

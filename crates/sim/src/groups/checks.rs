@@ -125,8 +125,11 @@ impl World {
                     let undo = moves.get(place + 1).filter(|(_, kind, ..)| *kind == EventKind::Replay);
                     undo.is_some_and(|(.., to)| Some(*to) == moves[place].2 && offset < *to)
                 };
-                let due_again = moves.iter().enumerate().filter(|(place, (_, kind, _, to))| {
-                    *kind == EventKind::Replay && *to <= offset && !is_undone(*place)
+                let due_again = moves.iter().enumerate().filter(|(place, (_, kind, from, to))| {
+                    *kind == EventKind::Replay
+                        && from.is_none_or(|from| *to <= from)
+                        && *to <= offset
+                        && !is_undone(*place)
                 });
                 let since = due_again.map(|(_, (length, ..))| *length).max().unwrap_or(0);
                 let was_delivered =
