@@ -14,6 +14,11 @@ struct Deliberate {
 
 const TABLE: &[Deliberate] = &[
     Deliberate {
+        what: "ApiVersions also lists key 20000.",
+        why: "It carries Tidelog's own requests. Clients pass over keys that they do not know.",
+        patterns: &["ApiVersions | * | api_keys[20000] | absent | {*"],
+    },
+    Deliberate {
         what: "Only the APIs, versions and features in ApiVersions are served. Those for transactions, \
                SASL, ACL changes, quotas, the newer group protocols and log levels are \
                not.",
