@@ -1,6 +1,6 @@
 //! Observes this node's groups: first their commits, and then their logs, so that no lag comes out negative.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -9,7 +9,7 @@ use tidelog_coordinator::Shard;
 use tidelog_lag::human::counted;
 use tidelog_lag::{Commit, Event, EventKind, Ledger, Member, Observation, ObservedPartition, Time};
 use tidelog_watch::Survey;
-use tidelog_wire::extension::history::EventKind as Kind;
+use tidelog_wire::extension::history::{self, EventKind as Kind};
 use tidelog_wire::extension::skips::{Cause, Skip};
 use tidelog_wire::{ErrorCode, consumer};
 use tokio::task::yield_now;
@@ -93,6 +93,7 @@ fn copy_groups(shard: &Shard, topics: &Topics) -> Vec<(Observation, Vec<Bytes>)>
             last_skip: shard.last_skip(name, None).map(told),
             last_loss: shard.last_skip(name, Some(Cause::Retention)).map(told),
         };
+        let reset = shard.events(name).filter(|it| matches!(it.kind, Kind::Replay | Kind::Reset)).last();
         let group = Observation {
             group: name.into(),
             state: state.name().to_owned(),
@@ -101,8 +102,8 @@ fn copy_groups(shard: &Shard, topics: &Topics) -> Vec<(Observation, Vec<Bytes>)>
             members,
             partitions,
             ledger: Some(ledger),
-            last_reset: last_reset(shard, name),
-            moved: moved_lately(shard, name),
+            last_reset: reset.map(describe_reset),
+            moved: reset.and_then(moved_lately),
             steered: shard.is_steered(name),
             hold_bytes: None,
         };
@@ -118,21 +119,16 @@ fn told(Skip { topic, partition, first, last, cause, certain, grown_ms, .. }: Sk
 }
 
 /// An older reset has been seen already, so its partitions are not listed again and again.
-fn moved_lately(
-    shard: &Shard,
-    group: &str,
-) -> Option<std::collections::BTreeSet<(std::sync::Arc<str>, i32)>> {
+fn moved_lately(reset: &history::Event) -> Option<BTreeSet<(Arc<str>, i32)>> {
     const LATELY_MS: i64 = 600_000;
-    let event = shard.events(group).filter(|it| matches!(it.kind, Kind::Replay | Kind::Reset)).last();
-    let moves = &event.filter(|event| crate::clock::wall_ms() - event.at_ms < LATELY_MS)?.moves;
-    Some(moves.iter().map(|step| (step.topic.as_str().into(), step.partition)).collect())
+    let moves = reset.moves.iter().map(|step| (step.topic.as_str().into(), step.partition));
+    (crate::clock::wall_ms() - reset.at_ms < LATELY_MS).then(|| moves.collect())
 }
 
-fn last_reset(shard: &Shard, group: &str) -> Option<Event> {
-    let event = shard.events(group).filter(|it| matches!(it.kind, Kind::Replay | Kind::Reset)).last()?;
+fn describe_reset(event: &history::Event) -> Event {
     let what = if event.kind == Kind::Replay { "replay" } else { "reset" };
     let detail = format!("{what} of {} {}", counted(event.moves.len() as u64, "partition"), event.detail);
-    Some(Event { at: Time(event.at_ms), kind: EventKind::Reset, detail: detail.trim_end().to_owned() })
+    Event { at: Time(event.at_ms), kind: EventKind::Reset, detail: detail.trim_end().to_owned() }
 }
 
 /// Assignments are the clients' own bytes. What is garbled in them, or names no partition, is passed over.
