@@ -43,6 +43,7 @@ mod unregister_broker;
 use std::sync::Arc;
 
 use kafka_protocol::messages::ApiKey;
+use tidelog_access::Principal;
 use tidelog_coordinator::{Connection, Origin};
 use tidelog_wire::frame::Request;
 use tokio::sync::Notify;
@@ -56,6 +57,9 @@ use crate::node::Node;
 pub struct Caller<'a> {
     pub node: &'a Node,
     pub listener: &'a str,
+    /// Settled before the first request that is handled, and the same from then on.
+    #[allow(dead_code)]
+    pub principal: Principal,
     /// As a member's description gives it.
     pub host: String,
     pub connection: Connection,

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use kafka_protocol::messages::ApiKey;
+use tidelog_transport::Reader;
 use tidelog_wire::frame::SIZE_BYTES;
-use tokio::io::{AsyncReadExt, Interest};
-use tokio::net::tcp::ReadHalf;
+use tokio::io::AsyncReadExt;
 use tokio::time::Instant;
 
 use super::Close;
@@ -112,12 +112,12 @@ impl<'a> Inbox<'a> {
     }
 
     /// Reads once. It is called when no whole frame is left, and may be cancelled.
-    pub async fn fill(&mut self, socket: &mut ReadHalf<'_>) -> Result<(), Close> {
+    pub async fn fill(&mut self, socket: &mut Reader<'_>) -> Result<(), Close> {
         self.make_room().await;
         self.read(socket).await
     }
 
-    async fn read(&mut self, socket: &mut ReadHalf<'_>) -> Result<(), Close> {
+    async fn read(&mut self, socket: &mut Reader<'_>) -> Result<(), Close> {
         let count = socket.read_buf(&mut self.buffer).await?;
         self.filled = self.buffer.len() == self.buffer.capacity();
         self.bytes_since_review += count;
@@ -192,9 +192,9 @@ impl<'a> Inbox<'a> {
     }
 
     /// Returns when the client has closed its side, or must give way. What it sends meanwhile is kept, as far as there is room.
-    pub async fn hang_up(&mut self, socket: &mut ReadHalf<'_>) {
+    pub async fn hang_up(&mut self, socket: &mut Reader<'_>) {
         if self.capacity > FREE_BYTES {
-            return tokio::select! { () = self.evicted() => {}, () = closed(socket) => {} };
+            return tokio::select! { () = self.evicted() => {}, () = socket.closed() => {} };
         }
         while self.buffer.len() < FREE_BYTES {
             self.buffer.reserve(SIZE_BYTES);
@@ -202,13 +202,6 @@ impl<'a> Inbox<'a> {
                 return;
             }
         }
-        closed(socket).await;
-    }
-}
-
-/// Reads nothing, so it must poll: unread bytes keep the socket ready.
-async fn closed(socket: &ReadHalf<'_>) {
-    while socket.ready(Interest::READABLE).await.is_ok_and(|ready| !ready.is_read_closed()) {
-        tokio::time::sleep(REVIEW_INTERVAL).await;
+        socket.closed().await;
     }
 }

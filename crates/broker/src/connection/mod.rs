@@ -14,9 +14,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
+use tidelog_access::Principal;
+use tidelog_transport::{Reader, Stream, Writer};
 use tidelog_wire::extension::ExtensionRequest;
 use tidelog_wire::frame::{BadFrame, ReplyTo, Request, Unencodable};
-use tokio::net::tcp::ReadHalf;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -73,20 +74,22 @@ pub async fn accept(node: Arc<Node>, socket: TcpListener, listener: Arc<str>) {
     }
 }
 
-async fn serve(node: Arc<Node>, mut stream: TcpStream, peer: SocketAddr, listener: Arc<str>) {
+async fn serve(node: Arc<Node>, stream: TcpStream, peer: SocketAddr, listener: Arc<str>) {
     let _ = stream.set_nodelay(true);
     let _open = node.traffic.connection();
+    let mut stream = Stream::from(stream);
     let (reading, writing) = stream.split();
     let mut connection = Connection {
         caller: Caller {
             node: &node,
             listener: &listener,
+            principal: Principal::anonymous(),
             host: format!("/{}", peer.ip().to_canonical()),
             connection: Default::default(),
             watcher: Arc::new(Notify::new()),
         },
         reading,
-        stream: writing.as_ref(),
+        writing,
         inbox: Inbox::new(&node.budget, node.config.max_request_bytes),
         outbox: Outbox::default(),
         pending: VecDeque::new(),
@@ -102,8 +105,8 @@ async fn serve(node: Arc<Node>, mut stream: TcpStream, peer: SocketAddr, listene
 
 struct Connection<'a> {
     caller: Caller<'a>,
-    reading: ReadHalf<'a>,
-    stream: &'a TcpStream,
+    reading: Reader<'a>,
+    writing: Writer<'a>,
     inbox: Inbox<'a>,
     outbox: Outbox,
     pending: VecDeque<Pending>,
@@ -209,7 +212,7 @@ impl Connection<'_> {
     async fn flush(&mut self) -> Result<(), Close> {
         tokio::select! {
             biased;
-            flushed = self.outbox.flush(self.stream, self.caller.node.config.max_idle) => flushed,
+            flushed = self.outbox.flush(&mut self.writing, self.caller.node.config.max_idle) => flushed,
             () = self.inbox.evicted() => Err(Close::Refused("it did not read its replies while memory was short".into())),
         }
     }

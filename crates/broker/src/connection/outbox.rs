@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use rustix::net::SendFlags;
 use tidelog_storage::Slice;
-use tokio::io::Interest;
+use tidelog_transport::Writer;
+use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -31,18 +32,24 @@ impl Outbox {
     }
 
     /// A client that takes nothing for `patience` is gone. After an error the outbox is empty.
-    pub(super) async fn flush(&mut self, stream: &TcpStream, patience: Duration) -> Result<(), Close> {
+    pub(super) async fn flush(&mut self, writer: &mut Writer<'_>, patience: Duration) -> Result<(), Close> {
         if self.bytes.is_empty() {
             return Ok(());
         }
         let mut bytes = std::mem::take(&mut self.bytes);
-        let mut sent = 0;
-        for (position, slice) in std::mem::take(&mut self.holes) {
-            send(stream, &bytes[sent..position], SendFlags::MORE, patience).await?;
-            send_slice(stream, slice, patience).await?;
-            sent = position;
+        let holes = std::mem::take(&mut self.holes);
+        match writer.plain() {
+            Some(stream) => {
+                let mut sent = 0;
+                for (position, slice) in holes {
+                    send(stream, &bytes[sent..position], SendFlags::MORE, patience).await?;
+                    send_slice(stream, slice, patience).await?;
+                    sent = position;
+                }
+                send(stream, &bytes[sent..], SendFlags::empty(), patience).await?;
+            }
+            None => Box::pin(copy(writer, &bytes, holes, patience)).await?,
         }
-        send(stream, &bytes[sent..], SendFlags::empty(), patience).await?;
         bytes.clear();
         bytes.shrink_to(GATHER_BYTES);
         self.bytes = bytes;
@@ -87,6 +94,34 @@ async fn send_slice(stream: &TcpStream, slice: Slice, patience: Duration) -> Res
     while position < slice.range.end {
         let left = (slice.range.end - position) as usize;
         write(stream, patience, || rustix::fs::sendfile(stream, &*file, Some(&mut position), left)).await?;
+    }
+    Ok(())
+}
+
+/// For a connection that the kernel cannot send files to. They pass through a small buffer.
+async fn copy(
+    writer: &mut Writer<'_>,
+    bytes: &[u8],
+    holes: Vec<(usize, Slice)>,
+    patience: Duration,
+) -> Result<(), Close> {
+    let (mut sent, mut chunk) = (0, Vec::new());
+    for (position, Slice { file, range, .. }) in holes {
+        put(writer, &bytes[sent..position], patience).await?;
+        for start in range.clone().step_by(GATHER_BYTES) {
+            chunk.clear();
+            file.read_into(start..range.end.min(start + GATHER_BYTES as u64), &mut chunk)?;
+            put(writer, &chunk, patience).await?;
+        }
+        sent = position;
+    }
+    put(writer, &bytes[sent..], patience).await?;
+    Ok(timeout(patience, writer.flush()).await.or(Err(Close::Gone))??)
+}
+
+async fn put(writer: &mut Writer<'_>, bytes: &[u8], patience: Duration) -> Result<(), Close> {
+    for part in bytes.chunks(GATHER_BYTES) {
+        timeout(patience, writer.write_all(part)).await.or(Err(Close::Gone))??;
     }
     Ok(())
 }
