@@ -117,7 +117,9 @@ func franzGroupOptions(r request) []kgo.Opt {
 			emit(event, fields{"partitions": append([]int32{}, changed[r.Topic]...)})
 		}
 	}
-	balancers := map[string]kgo.GroupBalancer{"eager": kgo.RangeBalancer(), "cooperative": kgo.CooperativeStickyBalancer()}
+	balancers := map[string]kgo.GroupBalancer{
+		"eager": kgo.RangeBalancer(), "cooperative": kgo.CooperativeStickyBalancer(), "server": kgo.StickyBalancer(),
+	}
 	resets := map[string]kgo.Offset{
 		"earliest": kgo.NewOffset().AtStart(), "latest": kgo.NewOffset().AtEnd(), "none": kgo.NewOffset().AtCommitted(),
 	}
@@ -131,6 +133,9 @@ func franzGroupOptions(r request) []kgo.Opt {
 		kgo.OnPartitionsAssigned(report("assigned")),
 		kgo.OnPartitionsRevoked(report("revoked")),
 		kgo.OnPartitionsLost(report("revoked")),
+	}
+	if r.Assignor == "server" {
+		options = append(options, kgo.ServerSideBalancer())
 	}
 	if r.Instance != "" {
 		options = append(options, kgo.InstanceID(r.Instance))

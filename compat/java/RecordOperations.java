@@ -85,15 +85,19 @@ final class RecordOperations {
         boolean eager = request.get("assignor").asText().equals("eager");
         var settings = new HashMap<String, Object>();
         settings.put("group.id", request.get("group").asText());
-        settings.put("group.protocol", "classic");
         settings.put("group.instance.id", request.get("instance").textValue());
-        settings.put("partition.assignment.strategy", (eager ? RangeAssignor.class : CooperativeStickyAssignor.class).getName());
         settings.put("auto.offset.reset", request.get("reset").asText());
         settings.put("enable.auto.commit", commit.equals("auto"));
         settings.put("auto.commit.interval.ms", 200);
-        settings.put("session.timeout.ms", request.get("session_ms").asInt());
-        settings.put("heartbeat.interval.ms", 300);
         settings.put("max.poll.records", 1);
+        if (request.get("assignor").asText().equals("server")) {
+            settings.put("group.protocol", "consumer");
+        } else {
+            settings.put("group.protocol", "classic");
+            settings.put("partition.assignment.strategy", (eager ? RangeAssignor.class : CooperativeStickyAssignor.class).getName());
+            settings.put("session.timeout.ms", request.get("session_ms").asInt());
+            settings.put("heartbeat.interval.ms", 300);
+        }
 
         try (var consumer = consumer(settings)) {
             consumer.subscribe(List.of(request.get("topic").asText()), new Listener());

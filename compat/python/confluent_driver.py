@@ -86,13 +86,16 @@ class Driver:
         strategies = {"eager": "range", "cooperative": "cooperative-sticky"}
         settings = {
             "group.id": request["group"],
-            "partition.assignment.strategy": strategies[request["assignor"]],
             "auto.offset.reset": "error" if request["reset"] == "none" else request["reset"],
             "enable.auto.commit": request["commit"] == "auto",
             "auto.commit.interval.ms": protocol.AUTO_COMMIT_MS,
-            "session.timeout.ms": request["session_ms"],
-            "heartbeat.interval.ms": protocol.HEARTBEAT_MS,
         }
+        if request["assignor"] == "server":
+            settings["group.protocol"] = "consumer"
+        else:
+            settings["partition.assignment.strategy"] = strategies[request["assignor"]]
+            settings["session.timeout.ms"] = request["session_ms"]
+            settings["heartbeat.interval.ms"] = protocol.HEARTBEAT_MS
         if request["instance"]:
             settings["group.instance.id"] = request["instance"]
         with closing(Consumer(self.common | settings)) as consumer:

@@ -10,7 +10,9 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import count, cycle, islice
 from random import Random
 from typing import Any
@@ -24,6 +26,8 @@ PARTITIONS = 16
 RECORD_BYTES = 1000
 SMALL_RECORD_BYTES = 100
 BACKLOG_RECORDS = 256_000
+NEWCOMERS = 200
+CALM_S = 15
 
 Result = dict[str, float]
 Turn = Callable[[float], Result]
@@ -195,11 +199,69 @@ def fetches(cluster: Cluster, batch_bytes: str) -> None:
             pass
 
 
+class Crowd:
+    """Members of one KIP-848 group, and the partitions that each has been given."""
+
+    def __init__(self, cluster: Cluster, topic: str, size: int) -> None:
+        settings = {"group.id": next(cluster.names), "group.protocol": "consumer", "enable.auto.commit": False}
+        self.topic = topic
+        self.consumers = [Consumer(cluster.connection | settings) for _ in range(size)]
+        self.owned: list[set[int]] = []
+        for consumer in self.consumers:
+            # Connecting and finding the coordinator are not measured.
+            consumer.committed([TopicPartition(topic, 0)], TIMEOUT_S)
+
+    def admit(self, newcomers: int, partitions: int) -> float:
+        """Gives the time until every member has an equal share, and no partition has two owners."""
+        start = time.monotonic()
+        for consumer in self.consumers[len(self.owned) :][:newcomers]:
+            owned: set[int] = set()
+            self.owned.append(owned)
+            consumer.subscribe(
+                [self.topic],
+                on_assign=lambda _, given, owned=owned: owned.update(it.partition for it in given),
+                on_revoke=lambda _, taken, owned=owned: owned.difference_update(it.partition for it in taken),
+            )
+        share = partitions // len(self.owned)
+        while any(len(owned) != share for owned in self.owned) or len(set().union(*self.owned)) < partitions:
+            if time.monotonic() > start + TIMEOUT_S:
+                raise TimeoutError("the group did not settle")
+            for consumer in self.consumers[: len(self.owned)]:
+                if (event := consumer.poll(0)) is not None:
+                    raise KafkaException(event.error())
+            time.sleep(0.01)
+        return time.monotonic() - start
+
+    def close(self) -> None:
+        with ThreadPoolExecutor(len(self.consumers)) as pool:
+            list(pool.map(Consumer.close, self.consumers))
+
+
+def joins(cluster: Cluster, founders: str) -> None:
+    size = int(founders) + NEWCOMERS
+    with cluster.topic(2 * size) as topic:
+        Writer(cluster, topic, 1, SMALL_RECORD_BYTES)
+        while True:
+            with closing(Crowd(cluster, topic, size)) as crowd:
+                if size > NEWCOMERS:
+                    crowd.admit(size - NEWCOMERS, 2 * size)
+                if not take_turn(partial(settling, crowd, size)):
+                    return
+
+
+def settling(crowd: Crowd, size: int, _seconds: float) -> Result:
+    if crowd.owned:
+        # The founders' heartbeats are back at their full interval by then, and at no particular point of it.
+        time.sleep(CALM_S + Random().uniform(0, 5))
+    return {"settle_seconds": crowd.admit(NEWCOMERS, 2 * size)}
+
+
 LOADS: dict[str, Callable[..., None]] = {
     "batches": batches,
     "single-records": single_records,
     "commits": commits,
     "fetches": fetches,
+    "joins": joins,
 }
 
 if __name__ == "__main__":

@@ -26,6 +26,8 @@ pub struct Catalog {
     pub image: Image,
     /// Rises whenever a topic may have been deleted.
     pub deletions: u64,
+    /// Rises whenever a topic may have been created, grown or deleted.
+    pub topic_changes: u64,
     node: BrokerId,
     fixed: Values,
     /// `None` until the logs are open and this run is registered.
@@ -52,7 +54,8 @@ struct HostedTopic {
 
 impl SharedCatalog {
     pub fn new(node: BrokerId, fixed: Values) -> Self {
-        let catalog = Catalog { image: Image::default(), deletions: 0, node, fixed, hosting: None };
+        let catalog =
+            Catalog { image: Image::default(), deletions: 0, topic_changes: 0, node, fixed, hosting: None };
         Self { catalog: Arc::new(RwLock::new(catalog)), changes: watch::Sender::default() }
     }
 
@@ -127,6 +130,7 @@ impl tidelog_quorum::Machine for SharedCatalog {
         self.change(|catalog| {
             catalog.image = image;
             catalog.deletions += 1;
+            catalog.topic_changes += 1;
             catalog.align_all();
         });
         Ok(())
@@ -189,6 +193,7 @@ impl Catalog {
                 Record::TopicCreated(Topic { id, .. })
                 | Record::TopicDeleted(id)
                 | Record::PartitionsAdded(id, _) => {
+                    self.topic_changes += 1;
                     topics.insert(*id);
                 }
                 Record::Configured(Resource::Topic(name), _) => {

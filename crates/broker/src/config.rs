@@ -33,6 +33,7 @@ pub struct Config {
     pub(crate) max_commit_note_bytes: usize,
     pub(crate) max_idle: Duration,
     pub(crate) commit_timeout: Duration,
+    pub(crate) serves_consumer_protocol: bool,
 }
 
 impl Config {
@@ -94,6 +95,9 @@ impl Config {
             max_fetch_bytes: layers.number("fetch.max.bytes"),
             max_commit_note_bytes: layers.number("offset.metadata.max.bytes"),
             max_idle: duration(layers, "connections.max.idle.ms"),
+            serves_consumer_protocol: layers
+                .text("group.coordinator.rebalance.protocols")
+                .is_some_and(|list| settings::items(&list).any(|name| name == "consumer")),
             commit_timeout: duration(layers, "offsets.commit.timeout.ms"),
             fixed,
             moot,

@@ -9,8 +9,10 @@
 
 mod case;
 mod classic;
+mod consumer;
 mod dossier;
 mod evidence;
+mod membership;
 mod offsets;
 mod records;
 mod shard;
@@ -21,12 +23,17 @@ use std::sync::Arc;
 
 pub use case::{Bounds, Hold, ReplayRequest, Starting, Trim};
 pub use classic::{
-    GroupDescription, GroupState, Identity, JoinRequest, Joined, JoinedMember, MemberDescription, Protocol,
-    SyncRequest, Synced,
+    GroupDescription, Identity, JoinRequest, Joined, JoinedMember, MemberDescription, Protocol, SyncRequest,
+    Synced,
+};
+pub use consumer::{
+    AssignedTopic, Assignor, ConsumerDescription, ConsumerLimits, ConsumerMember, Heard, HeartbeatRequest,
+    Pace,
 };
 pub use evidence::{Client, Connection, Deliveries, Finding, Inquiry, Origin};
+pub use membership::{GroupState, GroupType};
 pub use offsets::{CommitRequest, Committed, Offsets};
-pub use records::{OwnRecord, Record};
+pub use records::{ConsumerRecord, OwnRecord, Record};
 use serde::{Deserialize, Serialize};
 pub use shard::{Audit, Order, Shard, SkipEntry, shard_of};
 use tidelog_wire::extension::skips::Cause;
@@ -57,12 +64,21 @@ pub struct Limits {
     pub history_retention_ms: i64,
     /// How much of a partition retention spares for a group that is reading it again.
     pub replay_hold_bytes: u64,
+    pub consumer: ConsumerLimits,
 }
 
 /// What a shard may look up in the cluster's metadata.
 pub trait Surroundings {
     fn topic(&self, name: &str) -> Option<KnownTopic>;
+    /// The topics that a pattern may match.
+    fn topic_names(&self) -> Vec<Arc<str>>;
+    /// Changes whenever a topic is created, grown or deleted.
+    fn topics_version(&self) -> u64;
     fn policy(&self, group: &str) -> Policy;
+
+    fn pace(&self, _group: &str) -> Pace {
+        Pace::DEFAULT
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use tidelog_wire::{LeaderEpoch, Malformed, Offset, Reader, TopicId, put_unsigned
 use uuid::Uuid;
 
 use crate::Committed;
+use crate::consumer::Change;
 use crate::dossier::Note;
 
 const OFFSET_KEY: i16 = 1;
@@ -26,8 +27,13 @@ const BATCH_BYTES: usize = 256 << 10;
 pub enum Record {
     Offset { group: Arc<str>, topic: Arc<str>, partition: i32, value: Option<Committed> },
     Group { group: Arc<str>, value: Option<StoredGroup> },
+    Consumer { group: Arc<str>, change: ConsumerRecord },
     Note { group: Arc<str>, note: OwnRecord },
 }
+
+/// A piece of a consumer group.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConsumerRecord(pub(crate) Box<Change>);
 
 /// A record of a type that Kafka does not have.
 #[derive(Clone, Debug, PartialEq)]
@@ -83,11 +89,14 @@ impl Record {
     }
 
     fn group(&self) -> &str {
-        let (Self::Offset { group, .. } | Self::Group { group, .. } | Self::Note { group, .. }) = self;
+        let (Self::Offset { group, .. }
+        | Self::Group { group, .. }
+        | Self::Consumer { group, .. }
+        | Self::Note { group, .. }) = self;
         group
     }
 
-    fn key(&self) -> Vec<u8> {
+    pub fn key(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(64);
         match self {
             Self::Offset { group, topic, partition, .. } => {
@@ -100,6 +109,12 @@ impl Record {
                 out.put_i16(GROUP_KEY);
                 put_string(&mut out, Some(group));
             }
+            Self::Consumer { group, change } => {
+                let (key_type, name) = change.0.key();
+                out.put_i16(key_type);
+                put_string(&mut out, Some(group));
+                name.into_iter().for_each(|name| put_string(&mut out, Some(name)));
+            }
             Self::Note { group, note } => {
                 out.put_i16(note.0.key_type());
                 put_string(&mut out, Some(group));
@@ -109,10 +124,11 @@ impl Record {
         out
     }
 
-    fn value(&self) -> Option<Vec<u8>> {
+    pub fn value(&self) -> Option<Vec<u8>> {
         match self {
             Self::Offset { value, .. } => value.as_ref().map(encode_offset),
             Self::Group { value, .. } => value.as_ref().map(encode_group),
+            Self::Consumer { change, .. } => change.0.value(),
             Self::Note { note, .. } => note.0.value(),
         }
     }
@@ -130,6 +146,10 @@ impl Record {
             GROUP_KEY => {
                 Ok(Self::Group { group: key.string()?.into(), value: value.map(decode_group).transpose()? })
             }
+            key_type if Change::KEY_TYPES.contains(&key_type) => Ok(Self::Consumer {
+                group: key.string()?.into(),
+                change: ConsumerRecord(Box::new(Change::decode(key_type, key, value)?)),
+            }),
             other => Ok(Self::Note {
                 group: key.string()?.into(),
                 note: OwnRecord(Box::new(Note::decode(other, key.rest(), value.map(|it| it.rest()))?)),

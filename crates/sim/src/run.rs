@@ -15,6 +15,8 @@ pub enum Simulation {
     Cluster,
     /// One group under replays, pauses and failovers, against what it was delivered.
     Groups,
+    /// The same with members of the consumer protocol, alone or beside classic ones.
+    ConsumerGroups,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -29,13 +31,14 @@ pub struct Failure {
 pub(crate) struct Trace(Option<Rc<RefCell<String>>>);
 
 impl Simulation {
-    pub const ALL: [Self; 3] = [Self::Storage, Self::Cluster, Self::Groups];
+    pub const ALL: [Self; 4] = [Self::Storage, Self::Cluster, Self::Groups, Self::ConsumerGroups];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Storage => "storage",
             Self::Cluster => "cluster",
             Self::Groups => "groups",
+            Self::ConsumerGroups => "consumer-groups",
         }
     }
 
@@ -53,7 +56,8 @@ impl Simulation {
         let run = || match self {
             Self::Storage => storage::run(seed, trace),
             Self::Cluster => cluster::run(seed, trace),
-            Self::Groups => groups::run(seed, trace),
+            Self::Groups => groups::run(seed, trace, false),
+            Self::ConsumerGroups => groups::run(seed, trace, true),
         };
         catch_unwind(AssertUnwindSafe(run)).map_err(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str);

@@ -117,6 +117,10 @@ served! {
     DescribeCluster, DescribeClusterRequest: [I8, since(1, &I8), since(2, &I8)];
     DescribeProducers, DescribeProducersRequest: [TOPIC_PARTITIONS];
     UnregisterBroker, UnregisterBrokerRequest: [I32];
+    ConsumerGroupHeartbeat, ConsumerGroupHeartbeatRequest: [
+        Text, Text, I32, Text, Text, I32, TEXTS, since(1, &Text), Text, each![UUID, I32S],
+    ];
+    ConsumerGroupDescribe, ConsumerGroupDescribeRequest: [TEXTS, I8];
     ListConfigResources, ListConfigResourcesRequest: [since(1, &List(&I8))];
     DescribeTopicPartitions, DescribeTopicPartitionsRequest: [each![Text], I32, Optional(&Struct(&[Text, I32]))];
     AddRaftVoter, AddRaftVoterRequest: [Text, I32, I32, UUID, each![Text, Text, I16]];

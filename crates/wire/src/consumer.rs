@@ -32,16 +32,34 @@ fn partitions<'a>(reader: &mut Reader<'a>) -> Result<Vec<(&'a str, i32)>, Malfor
 
 /// The partitions that a subscription says its member still has. Version 0 does not say.
 pub fn claimed(subscription: &[u8]) -> Result<Vec<(&str, i32)>, Malformed> {
+    from_claims(subscription, 1)?.map_or(Ok(Vec::new()), |mut reader| partitions(&mut reader))
+}
+
+pub fn rack(subscription: &[u8]) -> Result<Option<&str>, Malformed> {
+    let Some(mut reader) = from_claims(subscription, 3)? else { return Ok(None) };
+    partitions(&mut reader)?;
+    let _generation = reader.i32()?;
+    Ok(reader.nullable_string()?.filter(|rack| !rack.is_empty()))
+}
+
+/// What follows the topics and the user data, in a subscription of at least this version.
+fn from_claims(subscription: &[u8], version: i16) -> Result<Option<Reader<'_>>, Malformed> {
     let mut reader = Reader::new(subscription);
-    if reader.i16()? < 1 {
-        return Ok(Vec::new());
+    if reader.i16()? < version {
+        return Ok(None);
     }
     for _ in 0..reader.i32()? {
         reader.string()?;
     }
-    let user_data_length = reader.i32()?;
-    reader.nullable(user_data_length)?;
-    partitions(&mut reader)
+    reader.bytes()?;
+    Ok(Some(reader))
+}
+
+pub fn has_user_data(assignment: &[u8]) -> Result<bool, Malformed> {
+    let mut reader = Reader::new(assignment);
+    let _version = reader.i16()?;
+    partitions(&mut reader)?;
+    Ok(!reader.bytes()?.is_empty())
 }
 
 pub fn assigned(assignment: &[u8]) -> Result<Vec<(&str, i32)>, Malformed> {
@@ -56,7 +74,21 @@ pub fn assignment_without(assignment: &[u8], goes: impl Fn(&str, i32) -> bool) -
     let mut out = reader.take(2)?.to_vec();
     let mut kept = partitions(&mut reader)?;
     kept.retain(|(topic, partition)| !goes(topic, *partition));
-    let topics = || kept.chunk_by(|a, b| a.0 == b.0);
+    put_partitions(&mut out, &kept);
+    out.put_slice(reader.rest());
+    Ok(out)
+}
+
+/// An assignment without user data, in a version that the subscriber reads.
+pub fn assignment_for(subscription: &[u8], partitions: &[(&str, i32)]) -> Vec<u8> {
+    let mut out = Reader::new(subscription).i16().unwrap_or(0).clamp(0, 3).to_be_bytes().to_vec();
+    put_partitions(&mut out, partitions);
+    out.put_i32(-1);
+    out
+}
+
+fn put_partitions(out: &mut Vec<u8>, partitions: &[(&str, i32)]) {
+    let topics = || partitions.chunk_by(|a, b| a.0 == b.0);
     out.put_i32(topics().count() as i32);
     for same_topic in topics() {
         let topic = same_topic[0].0;
@@ -65,8 +97,6 @@ pub fn assignment_without(assignment: &[u8], goes: impl Fn(&str, i32) -> bool) -
         out.put_i32(same_topic.len() as i32);
         same_topic.iter().for_each(|(_, partition)| out.put_i32(*partition));
     }
-    out.put_slice(reader.rest());
-    Ok(out)
 }
 
 #[cfg(test)]

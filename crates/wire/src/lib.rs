@@ -11,6 +11,7 @@ pub mod extension;
 pub mod fetch_reply;
 pub mod frame;
 mod ids;
+pub mod pattern;
 mod reader;
 mod refusal;
 mod shape;

@@ -167,6 +167,17 @@ pub fn sample(key: ApiKey, version: i16, topic: &Topic, member: &Member) -> Samp
                 one!(describe_producers_request::TopicRequest { name: name, partition_indexes: vec![0] });
             of(version, DescribeProducersRequest::default().with_topics(topics))
         }
+        ApiKey::ConsumerGroupHeartbeat => {
+            let request = ConsumerGroupHeartbeatRequest::default()
+                .with_group_id(text("modern"))
+                .with_member_id(text(&format!("member-{version}")))
+                .with_rebalance_timeout_ms(60_000)
+                .with_subscribed_topic_names(Some(vec![name]));
+            of(version, request.with_topic_partitions(Some(Vec::new())))
+        }
+        ApiKey::ConsumerGroupDescribe => {
+            of(version, ConsumerGroupDescribeRequest::default().with_group_ids(vec![text("modern")]))
+        }
         ApiKey::ListConfigResources => of(version, ListConfigResourcesRequest::default()),
         ApiKey::DescribeTopicPartitions => {
             let topics = one!(describe_topic_partitions_request::TopicRequest { name: name });

@@ -76,6 +76,17 @@ const SYNCS: Figure = Figure {
     of: |turn| Ok(turn.syncs as f64 * 1e3 / turn.tally.get("operations")?),
 };
 
+const SETTLING: Figure = Figure {
+    name: "until settled, ms",
+    better: Better::Lower,
+    of: |turn| Ok(turn.tally.get("settle_seconds")? * 1e3),
+};
+
+const NEW_GROUP: Load = Load {
+    name: "200 members form a group",
+    program: Program::Python(&["joins", "0"]),
+    figures: &[SETTLING],
+};
 const SMALL_BATCHES: Load = Load {
     name: "Produce in 16 KiB batches",
     program: Program::Python(&["batches", "16384"]),
@@ -106,6 +117,16 @@ pub const FETCHES: Load =
 
 const KAFKA_SYNCING: Settings = &[("log.flush.interval.messages", "1")];
 
+/// Neither syncs, and neither puts an assignment off. Kafka ignores the setting that it does not know.
+const PROMPT_GROUPS: Settings =
+    &[("group.consumer.assignment.interval.ms", "0"), ("log.durability", "replicated")];
+const EAGER_GROUPS: Settings = &[
+    PROMPT_GROUPS[0],
+    PROMPT_GROUPS[1],
+    ("group.consumer.heartbeat.interval.ms", "200"),
+    ("group.consumer.min.heartbeat.interval.ms", "200"),
+];
+
 pub const SECTIONS: &[Section] = &[
     Section {
         title: "Neither syncs before it replies",
@@ -120,6 +141,27 @@ pub const SECTIONS: &[Section] = &[
         tidelogs: &[("Tidelog", &[])],
         added_to_each_sync: None,
         loads: &[SMALL_BATCHES, PIPELINED_RECORDS, COMMITS],
+    },
+    Section {
+        title: "KIP-848 groups, heartbeats every 5 s",
+        kafka: PROMPT_GROUPS,
+        tidelogs: &[("Tidelog", PROMPT_GROUPS)],
+        added_to_each_sync: None,
+        loads: &[
+            NEW_GROUP,
+            Load {
+                name: "200 members join 10 that are at rest",
+                program: Program::Python(&["joins", "10"]),
+                figures: &[SETTLING],
+            },
+        ],
+    },
+    Section {
+        title: "KIP-848 groups, heartbeats every 200 ms",
+        kafka: EAGER_GROUPS,
+        tidelogs: &[("Tidelog", EAGER_GROUPS)],
+        added_to_each_sync: None,
+        loads: &[NEW_GROUP],
     },
     Section {
         title: "Slow disk: 1,000 active partitions, 5 ms added to each sync",

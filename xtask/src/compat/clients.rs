@@ -21,15 +21,21 @@ use Library::*;
 pub struct Client {
     pub library: Library,
     pub release: Option<&'static str>,
+    /// It joins groups with `group.protocol=consumer` (KIP-848).
+    pub has_new_groups: bool,
 }
 
 impl Library {
     pub const fn current(self) -> Client {
-        Client { library: self, release: None }
+        Client { library: self, release: None, has_new_groups: false }
+    }
+
+    pub const fn with_new_groups(self) -> Client {
+        Client { has_new_groups: true, ..self.current() }
     }
 
     const fn pinned(self, release: &'static str) -> Client {
-        Client { library: self, release: Some(release) }
+        Client { release: Some(release), ..self.current() }
     }
 }
 
@@ -43,6 +49,9 @@ pub const CURRENT: [Client; 8] = [
     Sarama.current(),
     KafkaJs.current(),
 ];
+
+pub const NEW_GROUPS: [Client; 3] =
+    [Java.with_new_groups(), ConfluentKafka.with_new_groups(), FranzGo.with_new_groups()];
 
 /// 0.11 brought the record format that Kafka 4 requires, 2.1 zstd and leader epochs, 2.4 flexible
 /// encoding, and 3.1 topic ids in Fetch.
@@ -116,6 +125,7 @@ impl fmt::Display for Client {
             Sarama => "sarama",
             KafkaJs => "kafkajs",
         })?;
-        self.release.map_or(Ok(()), |release| write!(formatter, "@{release}"))
+        let variant = self.release.or(self.has_new_groups.then_some("848"));
+        variant.map_or(Ok(()), |variant| write!(formatter, "@{variant}"))
     }
 }

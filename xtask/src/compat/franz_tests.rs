@@ -12,13 +12,8 @@ use super::programs::source;
 use super::world::World;
 
 /// Every test that is not run, and why. Any other that skips counts as a failure.
-const EXCLUDED: [(&str, &str); 15] = [
+const EXCLUDED: &[(&str, &str)] = &[
     ("TestTxnEtl", "transactions"),
-    ("Test848RegexBrokerResolves", "KIP-848"),
-    ("TestGroupSimple/848", "KIP-848"),
-    ("TestGroupETL/range/848", "KIP-848"),
-    ("TestGroupETL/sticky/848", "KIP-848"),
-    ("TestGroupETL/sticky/848/static", "KIP-848"),
     ("TestShareGroup", "share groups"),
     ("TestShareGroupETL", "share groups"),
     ("TestShareGroupAckOnClose", "share groups"),
@@ -90,5 +85,5 @@ fn run(world: &World) -> Result<()> {
 
 /// Go matches each level of a test's name against the same level of each alternative.
 fn skip_pattern() -> String {
-    EXCLUDED.map(|(name, _)| format!("^{}$", name.replace('/', "$/^"))).join("|")
+    Vec::from_iter(EXCLUDED.iter().map(|(name, _)| format!("^{}$", name.replace('/', "$/^")))).join("|")
 }

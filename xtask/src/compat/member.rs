@@ -16,7 +16,7 @@ use super::record::Record;
 pub struct Subscription<'a> {
     pub topic: &'a str,
     pub group: &'a str,
-    /// `eager` or `cooperative`.
+    /// `eager` or `cooperative`. A client with the consumer protocol gets `server`, whatever is given.
     pub assignor: &'a str,
     pub instance: Option<&'a str>,
     /// `earliest`, `latest` or `none`.

@@ -4,6 +4,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, anyhow};
@@ -12,13 +13,18 @@ use xtask::cluster::Cluster;
 use xtask::process;
 
 use super::clients::{Client, Library};
+use super::command::finish;
 use super::driver::Driver;
 use super::fixture::Fixture;
 use super::member::{Member, Subscription};
 use super::programs::Programs;
 
-/// Background work that a test waits for happens at once; all else keeps its default.
-const SETTINGS: [(&str, &str); 3] = [
+/// Background work that a test waits for happens at once; groups of the consumer protocol may be as quick as
+/// classic ones; all else keeps its default.
+const SETTINGS: &[(&str, &str)] = &[
+    ("group.consumer.min.session.timeout.ms", "6000"),
+    ("group.consumer.max.session.timeout.ms", "1800000"),
+    ("group.consumer.min.heartbeat.interval.ms", "300"),
     ("log.initial.task.delay.ms", "0"),
     ("log.retention.check.interval.ms", "500"),
     ("log.cleaner.backoff.ms", "500"),
@@ -119,7 +125,14 @@ impl World {
     }
 
     pub fn join(&self, client: Client, subscription: Subscription) -> Result<Member> {
-        Member::start(self.driver(client)?, subscription)
+        if !client.has_new_groups {
+            return Member::start(self.driver(client)?, subscription);
+        }
+        let session = format!("consumer.session.timeout.ms={}", subscription.session_ms);
+        let mut configure = Command::new(&self.programs.tidelog);
+        configure.args(["-b", &self.bootstrap, "config", "group", subscription.group]);
+        finish(configure.args([&session, "consumer.heartbeat.interval.ms=300"]), "")?.success()?;
+        Member::start(self.driver(client)?, Subscription { assignor: "server", ..subscription })
     }
 
     pub fn fixture(&self) -> Result<Fixture> {

@@ -20,14 +20,14 @@ const TABLE: &[Deliberate] = &[
     },
     Deliberate {
         what: "Only the APIs, versions and features in ApiVersions are served. Those for transactions, \
-               SASL, ACL changes, quotas, the newer group protocols and log levels are \
+               SASL, ACL changes, quotas, share and streams groups and log levels are \
                not.",
         why: "Clients ask first, and fall back or say what is missing.",
         patterns: &[
             "ApiVersions | * | api_keys[*] | {* | absent",
             "ApiVersions | * | api_keys[*].max_version | * | *",
             "ApiVersions | * | *_features[*] | {* | absent",
-            "ApiVersions | * | finalized_features_epoch | <epoch> | -1",
+            "ApiVersions | * | supported_features[*].min_version | 0 | *",
             "ListConfigResources | * | config_resources[8:1] | {* | absent",
             "Produce | bad batch headers / transactional without* | *.error_code | 53 | 48",
         ],
@@ -166,6 +166,20 @@ const TABLE: &[Deliberate] = &[
             "Metadata | metadata / by neither | * | * | *",
             "Metadata | metadata / by id and by name | topics[~0u]* | * | *",
             "Metadata | metadata / by id with another's name | topics[~0u] | *error_code=42 * | absent",
+        ],
+    },
+    Deliberate {
+        what: "After a change in its group, a member of the consumer protocol is given a shorter \
+               heartbeat interval, which then grows back to the configured one.",
+        why: "Members learn of changes only by asking, so the group settles sooner.",
+        patterns: &["ConsumerGroupHeartbeat | * | heartbeat_interval_ms | 5000 | *"],
+    },
+    Deliberate {
+        what: "An empty group that changes protocol goes on counting its generations or epochs.",
+        why: "The guards after a replay tell old commits from new ones by that number.",
+        patterns: &[
+            "ConsumerGroupHeartbeat | consumer migration / while empty / new joins | member_epoch | 2 | 3",
+            "JoinGroup | consumer migration / while empty / old joins | generation_id | 1 | 5",
         ],
     },
     Deliberate {

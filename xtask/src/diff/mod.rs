@@ -109,6 +109,10 @@ fn start(kind: Kind) -> Result<Broker> {
         // Scenarios cannot wait six seconds for each session to end.
         .set("group.min.session.timeout.ms", scenarios::MIN_SESSION_TIMEOUT_MS)
         .set("group.initial.rebalance.delay.ms", 0)
+        // Otherwise what a member of the consumer protocol is told depends on when it asks.
+        .set("group.consumer.assignment.interval.ms", 0)
+        .set("group.consumer.assignor.offload.enable", false)
+        .set("group.consumer.max.size", 4)
         // Compiling and logging would take a core from the brokers and make them look slow to answer.
         .jvm_options(&[&["-Xmx2G"][..], &SHORT_LIVED_JVM].concat())
         .start()?;

@@ -1,10 +1,14 @@
-use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use tidelog_wire::api::{Api, SERVED};
 use tidelog_wire::frame::{BadFrame, ReplyTo};
 use tidelog_wire::{ErrorCode, extension};
 
+use super::fields::text;
 use crate::connection::Close;
+
+/// Kafka's features, each at the one level that is served.
+const FEATURES: &[(&str, i16)] = &[("group.version", 1)];
 
 fn advertise(api: &Api) -> ApiVersion {
     let versions = api.advertised();
@@ -27,7 +31,18 @@ pub fn handle(request: &ApiVersionsRequest, version: i16) -> ApiVersionsResponse
         return ApiVersionsResponse::default().with_error_code(ErrorCode::InvalidRequest.code());
     }
     let own = ApiVersion::default().with_api_key(extension::KEY);
-    ApiVersionsResponse::default().with_api_keys(SERVED.iter().map(advertise).chain([own]).collect())
+    let supported = FEATURES.iter().map(|&(name, level)| {
+        SupportedFeatureKey::default().with_name(text(name)).with_min_version(level).with_max_version(level)
+    });
+    let finalized = FEATURES.iter().map(|&(name, level)| {
+        let feature = FinalizedFeatureKey::default().with_name(text(name));
+        feature.with_min_version_level(level).with_max_version_level(level)
+    });
+    ApiVersionsResponse::default()
+        .with_api_keys(SERVED.iter().map(advertise).chain([own]).collect())
+        .with_supported_features(supported.collect())
+        .with_finalized_features_epoch(0)
+        .with_finalized_features(finalized.collect())
 }
 
 /// A client that is newer than the broker is told, in the oldest layout, which version to ask in instead.

@@ -9,8 +9,6 @@ use super::fields::text;
 use crate::groups::{self, Turn};
 use crate::node::Node;
 
-const GROUP_TYPE: &str = "classic";
-
 /// An empty filter lets everything through.
 fn filter(words: &[StrBytes]) -> impl Fn(&str) -> bool + use<> {
     let words: HashSet<_> = words.iter().map(|word| word.trim().to_lowercase()).collect();
@@ -20,11 +18,13 @@ fn filter(words: &[StrBytes]) -> impl Fn(&str) -> bool + use<> {
 pub async fn handle(node: &Node, request: ListGroupsRequest) -> ListGroupsResponse {
     let (has_state, has_type) = (filter(&request.states_filter), filter(&request.types_filter));
     let list = |turn: &mut Turn<'_>| -> Vec<_> {
-        let wanted = turn.shard.list().filter(|(.., state)| has_state(state.name()) && has_type(GROUP_TYPE));
-        let listed = wanted.map(|(id, protocol_type, state)| {
-            let group =
-                ListedGroup::default().with_group_id(text(id)).with_protocol_type(text(protocol_type));
-            group.with_group_state(text(state.name())).with_group_type(text(GROUP_TYPE))
+        let listed = turn.shard.list().filter_map(|(id, protocol_type, state)| {
+            let (state, group_type) = (state.name(), turn.shard.group_type(id)?.name());
+            (has_state(state) && has_type(group_type)).then(|| {
+                let group =
+                    ListedGroup::default().with_group_id(text(id)).with_protocol_type(text(protocol_type));
+                group.with_group_state(text(state)).with_group_type(text(group_type))
+            })
         });
         listed.collect()
     };

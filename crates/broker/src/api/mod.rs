@@ -3,6 +3,8 @@
 mod alter_configs;
 mod alter_partition_reassignments;
 pub mod api_versions;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
 mod create_partitions;
 mod create_topics;
 mod delete_groups;
@@ -121,6 +123,12 @@ pub async fn answer(caller: &Caller<'_>, request: Request, out: &mut Outbox) -> 
         ApiKey::OffsetDelete => reply!(offset_delete::handle(node, origin, request.decode()?).await),
         ApiKey::DescribeCluster => reply!(describe_cluster::handle(caller, &request.decode()?, version)),
         ApiKey::DescribeProducers => reply!(describe_producers::handle(node, request.decode()?)),
+        ApiKey::ConsumerGroupHeartbeat => {
+            reply!(consumer_group_heartbeat::handle(caller, &client_id, request.decode()?, version).await)
+        }
+        ApiKey::ConsumerGroupDescribe => {
+            reply!(consumer_group_describe::handle(node, request.decode()?).await)
+        }
         ApiKey::ListConfigResources => {
             reply!(list_config_resources::handle(node, request.decode()?, version))
         }

@@ -61,6 +61,9 @@ pub async fn handle(caller: &Caller<'_>, request: &Request) -> Result<Pending, C
         };
         let step = groups::on_group(node, group, |turn| {
             turn.check_writable()?;
+            if to.version < 9 && turn.shard.has_epochs(group, commit.identity.member_id) {
+                return Err(ErrorCode::UnsupportedVersion);
+            }
             turn.shard.commit(turn.now, commit, &node.catalog, turn.effects)
         });
         match step.await.and_then(|step| step.answer.map(|()| step.written)) {

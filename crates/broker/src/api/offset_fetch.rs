@@ -23,6 +23,14 @@ type Pins = BTreeMap<Part, Offset>;
 /// `None` asks for every commit.
 type Wanted = Option<Vec<(TopicName, Vec<i32>)>>;
 
+#[derive(Clone, Copy)]
+struct Asker<'a> {
+    client_id: &'a str,
+    /// Members of the consumer protocol say who they are.
+    member: Option<&'a str>,
+    epoch: i32,
+}
+
 pub async fn handle(
     node: &Node,
     client_id: &str,
@@ -36,13 +44,15 @@ pub async fn handle(
             let wanted = group
                 .topics
                 .map(|topics| topics.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
-            reply.groups.push(fetch(node, client_id, group.group_id, &wanted).await);
+            let asker = Asker { client_id, member: group.member_id.as_deref(), epoch: group.member_epoch };
+            reply.groups.push(fetch(node, asker, group.group_id, &wanted).await);
         }
         return reply;
     }
     let wanted =
         request.topics.map(|topics| topics.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
-    let mut group = fetch(node, client_id, request.group_id, &wanted).await;
+    let mut group =
+        fetch(node, Asker { client_id, member: None, epoch: -1 }, request.group_id, &wanted).await;
     // Version 1 has no place for an error but in the partitions.
     let (own_code, partitions_code) =
         if version >= 2 { (group.error_code, 0) } else { (0, group.error_code) };
@@ -69,31 +79,34 @@ pub async fn handle(
 /// A member that has no commit needs to be told of a pin, or to have the log's end noted for it.
 async fn look_up(
     node: &Node,
-    client_id: &str,
+    Asker { client_id, member, epoch }: Asker<'_>,
     group: &str,
     wanted: &Wanted,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
     let mut bounds = None;
     for attempt in 0..ATTEMPTS {
         let step = groups::ask(node, group, |turn| {
+            turn.shard.admit_reader(group, member, epoch)?;
             let parts = wanted.iter().flatten().flat_map(|(name, indexes)| {
                 let topic: Arc<str> = name.as_str().into();
                 indexes.iter().map(move |index| (topic.clone(), *index))
             });
-            match turn.shard.start(
-                turn.now,
-                (group, client_id),
-                parts,
-                (bounds.as_ref(), &node.catalog),
-                turn.effects,
-            ) {
-                Starting::Pinned(pins) => {
-                    Ok(list(&node.catalog.read(), turn.shard.offsets(group), &pins, wanted))
-                }
-                Starting::NeedsBounds(parts) => Err(parts),
-            }
+            Ok::<_, ErrorCode>(
+                match turn.shard.start(
+                    turn.now,
+                    (group, client_id),
+                    parts,
+                    (bounds.as_ref(), &node.catalog),
+                    turn.effects,
+                ) {
+                    Starting::Pinned(pins) => {
+                        Ok(list(&node.catalog.read(), turn.shard.offsets(group), &pins, wanted))
+                    }
+                    Starting::NeedsBounds(parts) => Err(parts),
+                },
+            )
         });
-        match step.await? {
+        match step.await?? {
             Ok(topics) => return Ok(topics),
             Err(parts) => {
                 if attempt > 0 {
@@ -107,8 +120,8 @@ async fn look_up(
     Err(ErrorCode::CoordinatorLoadInProgress)
 }
 
-async fn fetch(node: &Node, client_id: &str, group: GroupId, wanted: &Wanted) -> OffsetFetchResponseGroup {
-    let topics = look_up(node, client_id, &group, wanted).await;
+async fn fetch(node: &Node, asker: Asker<'_>, group: GroupId, wanted: &Wanted) -> OffsetFetchResponseGroup {
+    let topics = look_up(node, asker, &group, wanted).await;
     OffsetFetchResponseGroup::default()
         .with_group_id(group)
         .with_error_code(code(&topics))

@@ -13,7 +13,7 @@ use tidelog_wire::ErrorCode;
 use tidelog_wire::extension::skips::Cause;
 use tokio::sync::oneshot;
 
-use super::{Provisional, offsets_log};
+use super::{Provisional, offsets_log, surroundings};
 use crate::clock;
 use crate::node::Node;
 use crate::partition::Written;
@@ -38,6 +38,7 @@ struct Desk {
     joins: HashMap<Ticket, oneshot::Sender<Provisional<JoinAnswer>>>,
     syncs: HashMap<Ticket, oneshot::Sender<Provisional<SyncAnswer>>>,
     deletions_seen: Option<u64>,
+    topic_changes_seen: Option<u64>,
     next_expiry_ms: Option<u64>,
     /// When the slot's timer will next look.
     timer_ms: Option<u64>,
@@ -68,6 +69,7 @@ impl Hosted {
             audits: node.audits,
             history_retention_ms: settings.number("group.history.retention.ms"),
             replay_hold_bytes: settings.number("group.replay.hold.bytes"),
+            consumer: surroundings::consumer_limits(settings),
         });
         let written = Written { partition, epoch, end };
         offsets_log::load(&written, &mut shard)?;
@@ -144,10 +146,15 @@ impl Turn<'_> {
         Ticket(self.desk.last_ticket)
     }
 
-    pub fn join(&mut self, group: &str, request: JoinRequest) -> oneshot::Receiver<Provisional<JoinAnswer>> {
+    pub fn join(
+        &mut self,
+        node: &Node,
+        group: &str,
+        request: JoinRequest,
+    ) -> oneshot::Receiver<Provisional<JoinAnswer>> {
         let (ticket, (sender, answer)) = (self.ticket(), oneshot::channel());
         self.desk.joins.insert(ticket, sender);
-        self.shard.join(self.now, ticket, group, request, self.effects);
+        self.shard.join(self.now, ticket, (group, request), &node.catalog, self.effects);
         answer
     }
 
@@ -171,6 +178,10 @@ impl Turn<'_> {
     /// Does what time and the metadata have made due, and gives when to come again.
     pub(super) fn keep_house(&mut self, node: &Node) -> u64 {
         let Self { shard, now, effects, desk, .. } = self;
+        let topic_changes = node.catalog.read().topic_changes;
+        if desk.topic_changes_seen.replace(topic_changes) != Some(topic_changes) {
+            shard.follow_topics(*now, &node.catalog, effects);
+        }
         shard.tick(*now, effects);
 
         let deletions = node.catalog.read().deletions;

@@ -1,9 +1,25 @@
 //! What coordinators look up in the metadata.
 
-use tidelog_cluster::settings::Layers;
-use tidelog_coordinator::{KnownTopic, Policy, StartPosition, Surroundings};
+use std::sync::Arc;
+
+use tidelog_cluster::settings::{Layers, items};
+use tidelog_coordinator::{Assignor, ConsumerLimits, KnownTopic, Pace, Policy, StartPosition, Surroundings};
 
 use crate::catalog::{Catalog, SharedCatalog};
+
+pub(super) fn consumer_limits(settings: Layers<'_>) -> ConsumerLimits {
+    let names = settings.text("group.consumer.assignors").unwrap_or_default();
+    let mut offered = items(&names).filter_map(Assignor::named);
+    let first = offered.next().unwrap_or(Assignor::Uniform);
+    let policy = settings.text("group.consumer.migration.policy").unwrap_or_default();
+    ConsumerLimits {
+        max_members: settings.number("group.consumer.max.size"),
+        max_bytes: settings.number("group.consumer.max.bytes"),
+        assignors: [Some(first), offered.find(|other| *other != first)],
+        upgrades: matches!(&*policy, "bidirectional" | "upgrade"),
+        downgrades: matches!(&*policy, "bidirectional" | "downgrade"),
+    }
+}
 
 impl Catalog {
     pub fn group_layers(&self, group: &str) -> Layers<'_> {
@@ -32,7 +48,25 @@ impl Surroundings for SharedCatalog {
         Some(KnownTopic { id: topic.id, partitions: topic.partitions.len() as i32 })
     }
 
+    fn topic_names(&self) -> Vec<Arc<str>> {
+        self.read().image.topics().map(|topic| topic.name.clone()).collect()
+    }
+
+    fn topics_version(&self) -> u64 {
+        self.read().topic_changes
+    }
+
     fn policy(&self, group: &str) -> Policy {
         self.read().group_policy(group)
+    }
+
+    fn pace(&self, group: &str) -> Pace {
+        let catalog = self.read();
+        let settings = catalog.group_layers(group);
+        Pace {
+            session_ms: settings.number("consumer.session.timeout.ms"),
+            heartbeat_ms: settings.number("consumer.heartbeat.interval.ms"),
+            assignment_ms: settings.number("consumer.assignment.interval.ms"),
+        }
     }
 }

@@ -50,7 +50,7 @@ impl Controller {
                     format!("At most {MAX_GROUPS_WITH_SETTINGS} groups can have settings."),
                 )?
             }
-            Resource::Group(_) => settings::check_group(&values)?,
+            Resource::Group(_) => settings::check_group(&values, self.layers())?,
             Resource::Broker(id) if !self.image.brokers().contains_key(id) => {
                 refuse(ErrorCode::InvalidRequest, format!("There is no broker {id}."))?
             }

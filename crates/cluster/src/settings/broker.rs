@@ -1,6 +1,6 @@
 //! The settings of a broker, apart from those that only mirror a topic's or a group's.
 
-use super::Kind::{self, Flag, Int, ListOf, Long, Text};
+use super::Kind::{self, Flag, Int, ListOf, Long, OneOf, Text};
 use super::Setting;
 
 const POSITIVE: Kind = Kind::at_least(1);
@@ -38,10 +38,25 @@ pub(super) static OWN: &[Setting] = &[
     live("follower.replication.throttled.rate", Long(0),
         "The bytes a second at which each leader sends this broker the replicas that a reassignment adds."),
     fixed("group.audit.enable", Flag, "true", "Whether groups have a history and a ledger of skips. It is there to measure their cost."),
+    fixed("group.consumer.assignors", ListOf(&["uniform", "range"]), "uniform,range",
+        "The assignors that members of the consumer protocol may ask for. The first is the default."),
+    fixed("group.consumer.max.assignment.interval.ms", COUNT, "15000", "The most that a group may set consumer.assignment.interval.ms to."),
+    fixed("group.consumer.max.bytes", Long(1), "67108864",
+        "The memory for the consumer protocol's groups in each partition of __consumer_offsets. Beyond it nobody joins."),
+    fixed("group.consumer.max.heartbeat.interval.ms", POSITIVE, "15000", "The most that a group may set consumer.heartbeat.interval.ms to."),
+    fixed("group.consumer.max.session.timeout.ms", POSITIVE, "60000", "The most that a group may set consumer.session.timeout.ms to."),
+    fixed("group.consumer.max.size", POSITIVE, "10000", "The most members of one group with the consumer protocol."),
+    fixed("group.consumer.migration.policy", OneOf(&["bidirectional", "upgrade", "downgrade", "disabled"]), "bidirectional",
+        "Which way a running group may change between the classic and the consumer protocol."),
+    fixed("group.consumer.min.assignment.interval.ms", COUNT, "0", "The least that a group may set consumer.assignment.interval.ms to."),
+    fixed("group.consumer.min.heartbeat.interval.ms", POSITIVE, "5000", "The least that a group may set consumer.heartbeat.interval.ms to."),
+    fixed("group.consumer.min.session.timeout.ms", POSITIVE, "45000", "The least that a group may set consumer.session.timeout.ms to."),
+    fixed("group.coordinator.rebalance.protocols", ListOf(&["classic", "consumer", "share", "streams"]), "classic,consumer",
+        "Without consumer, that protocol is refused. classic is always served, and the others never."),
     fixed("group.history.retention.ms", Long(1), "2592000000", "How long a group's history and skips are kept."),
     fixed("group.initial.rebalance.delay.ms", COUNT, "0", "How long an empty group waits for more members. 3000 with peers."),
     fixed("group.max.session.timeout.ms", COUNT, "1800000", "The longest session timeout that a member may ask for."),
-    fixed("group.max.size", POSITIVE, "2147483647", "The most members of one group."),
+    fixed("group.max.size", POSITIVE, "2147483647", "The most members of one classic group."),
     fixed("group.min.session.timeout.ms", COUNT, "6000", "The shortest session timeout that a member may ask for."),
     fixed("group.replay.hold.bytes", Long(0), "1073741824",
         "Per partition, how much retention keeps beyond the topic's limits for a group that is reading it again."),

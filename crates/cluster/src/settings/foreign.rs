@@ -27,7 +27,7 @@ const LACKING: &[(&[&str], &str, &[&str])] = &[
 
 /// Families of settings for machinery that does not exist here.
 const MOOT_PREFIXES: &str = "add.partitions.to.txn. alter.log.dirs. controller.performance. controller.quorum. \
-    controller.quota. errors.deadletterqueue. group.consumer. group.coordinator. group.share. group.streams. \
+    controller.quota. errors.deadletterqueue. group.coordinator. group.share. group.streams. \
     internal.metadata. kafka.metrics. log.cleaner.io. metadata.log. metadata.max. metrics. quota.window. \
     remote.fetch. remote.list. remote.log. replica.fetch. replica.socket. replication.quota. share.coordinator. \
     share.fetch. socket.connection. transaction. transactional. unstable. zookeeper.";
@@ -36,6 +36,7 @@ const MOOT: &str = "background.threads broker.heartbeat.interval.ms \
     broker.id.generation.enable connection.failed.authentication.delay.ms \
     controlled.shutdown.enable controller.socket.timeout.ms \
     delete.records.purgatory.purge.interval.requests early.start.listeners fetch.purgatory.purge.interval.requests \
+    group.consumer.assignor.offload.enable group.consumer.regex.refresh.interval.ms \
     follower.fetch.last.tiered.offset.enable initial.broker.registration.timeout.ms inter.broker.listener.name \
     inter.broker.protocol.version leader.imbalance.per.broker.percentage \
     log.cleaner.threads log.dir.failure.timeout.ms log.flush.offset.checkpoint.interval.ms \

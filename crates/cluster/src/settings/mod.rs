@@ -103,17 +103,32 @@ pub(crate) fn check_topic(values: &Values, layers: Layers<'_>) -> Result<(), Ref
     check_together(layers.with_topic(values))
 }
 
-pub(crate) fn check_group(values: &Values) -> Result<(), Refusal> {
+pub(crate) fn check_group(values: &Values, layers: Layers<'_>) -> Result<(), Refusal> {
+    let layers = Layers { group: Some(values), ..layers };
     for (name, value) in values {
         of_group(name).ok_or_else(|| unknown(name, "group", GROUP.iter().map(|it| it.name)))?.check(value)?;
+        if let Some(timing) = name.strip_prefix("consumer.") {
+            let [min, max] =
+                ["min", "max"].map(|end| layers.number::<i32>(&format!("group.consumer.{end}.{timing}")));
+            if !(min..=max).contains(&layers.number(name)) {
+                let bounds = format!("group.consumer.min.{timing} and group.consumer.max.{timing}");
+                return Err(invalid(format!("{name} must be from {min} to {max}, which are {bounds}.")));
+            }
+        }
     }
-    Ok(())
+    check_together(layers)
 }
 
 /// Checks what no setting can get wrong by itself.
 pub fn check_together(layers: Layers<'_>) -> Result<(), Refusal> {
     if layers.number::<i64>("min.compaction.lag.ms") > layers.number("max.compaction.lag.ms") {
         return Err(invalid("min.compaction.lag.ms must not be above max.compaction.lag.ms.".into()));
+    }
+    if layers.number::<i32>("consumer.heartbeat.interval.ms") >= layers.number("consumer.session.timeout.ms")
+    {
+        return Err(invalid(
+            "consumer.heartbeat.interval.ms must be below consumer.session.timeout.ms.".into(),
+        ));
     }
     Ok(())
 }

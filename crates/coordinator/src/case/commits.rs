@@ -34,7 +34,7 @@ impl Case<'_> {
         let is_outsider = request.generation < 0 && membership.state() == GroupState::Empty;
         if !is_outsider {
             let is_lenient = helm.is_lenient(self.now.steady_ms);
-            membership.admit_commit(self.now, request.identity, request.generation, is_lenient)?;
+            membership.admit_commit(self.now, &request, is_lenient)?;
         }
         request.check_size()?;
 

@@ -12,9 +12,9 @@ use tidelog_wire::extension::steering::Stage;
 
 use super::Case;
 use super::chronicle::move_of;
-use crate::classic::Owner;
 use crate::dossier::helm::{Held, Holding, Probation, SetAside};
 use crate::evidence::{Client, Finding};
+use crate::membership::Owner;
 use crate::{Committed, Part};
 
 const HOLD_MS: u64 = 30_000;

@@ -20,22 +20,34 @@ pub use retention::{Hold, Trim};
 pub use starts::{Bounds, Starting};
 use tidelog_wire::Offset;
 
-use crate::classic::{ClassicGroup, Step};
 use crate::dossier::watch::Mark;
 use crate::dossier::{Dossier, Note};
+use crate::membership::{Membership, Step};
 use crate::{Committed, Effects, KnownTopic, Limits, Now, Offsets, OwnRecord, Part, Record};
 
 #[derive(Debug)]
 pub(crate) struct Group {
-    pub membership: ClassicGroup,
+    pub membership: Membership,
     pub offsets: Offsets,
     /// No later than the next deadline. Heartbeats only put that off, so they leave this alone.
     pub wake_at_ms: Option<u64>,
+    /// What the shard has counted for it as a consumer group.
+    pub counted_bytes: usize,
 }
 
 impl Group {
     pub fn new(id: Arc<str>) -> Self {
-        Self { membership: ClassicGroup::new(id), offsets: Offsets::default(), wake_at_ms: None }
+        Self {
+            membership: Membership::new(id),
+            offsets: Offsets::default(),
+            wake_at_ms: None,
+            counted_bytes: 0,
+        }
+    }
+
+    /// Whether it outlasts the end of its membership, as it does when it changes protocol.
+    pub fn has_commits(&self) -> bool {
+        !self.offsets.is_empty()
     }
 }
 
@@ -54,13 +66,13 @@ impl Case<'_> {
     }
 
     /// Runs a rule of the group's protocol, and then whatever a replay or pause has been waiting for.
-    pub fn on_members<T>(&mut self, rule: impl FnOnce(&mut ClassicGroup, &mut Step<'_>) -> T) -> T {
+    pub fn on_members<T>(&mut self, rule: impl FnOnce(&mut Membership, &mut Step<'_>) -> T) -> T {
         let result = self.on_members_alone(rule);
         self.steer();
         result
     }
 
-    fn on_members_alone<T>(&mut self, rule: impl FnOnce(&mut ClassicGroup, &mut Step<'_>) -> T) -> T {
+    fn on_members_alone<T>(&mut self, rule: impl FnOnce(&mut Membership, &mut Step<'_>) -> T) -> T {
         let (now, limits, helm) = (self.now, self.limits, &self.dossier.helm);
         rule(&mut self.group.membership, &mut Step { now, limits, helm, effects: self.effects })
     }

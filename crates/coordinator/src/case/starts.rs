@@ -7,8 +7,8 @@ use tidelog_wire::Offset;
 use tidelog_wire::extension::skips::Cause;
 
 use super::Case;
-use crate::classic::Owner;
 use crate::dossier::watch::{Doubt, Mark, Start};
+use crate::membership::Owner;
 use crate::{Part, Policy, StartPosition, Surroundings};
 
 /// What can be read of each partition whose leader answered.
@@ -49,7 +49,7 @@ impl Case<'_> {
         {
             (Some(_), ..) => false,
             (None, mark, None) => {
-                mark.is_none_or(|mark| pin(mark, policy).is_some() || !self.is_known(mark, owner))
+                mark.is_none_or(|mark| pin(mark, policy).is_some() || !is_known(mark, owner))
             }
             (None, mark, Some(bounds)) => {
                 let is_needed = match policy.start {
@@ -89,13 +89,6 @@ impl Case<'_> {
         Starting::Pinned(pins)
     }
 
-    fn is_known(&self, mark: &Mark, owner: &Owner) -> bool {
-        let generation = self.group.membership.generation();
-        mark.start
-            .as_ref()
-            .is_some_and(|start| start.member == owner.member && start.generation == generation)
-    }
-
     /// Gives the pin, if there is one.
     fn begin(
         &mut self,
@@ -117,7 +110,7 @@ impl Case<'_> {
             Mark::new(self.now.wall_ms, from, cause)
         });
         let pinned = pin(&mark, policy).map(|pin| log.map_or(pin, |log| pin.clamp(log.start, log.end)));
-        if self.is_known(&mark, owner) {
+        if is_known(&mark, owner) {
             return pinned;
         }
         let is_first = is_new && pinned.is_none() && mark.cause == Cause::NoCommit;
@@ -129,7 +122,7 @@ impl Case<'_> {
                 earlier: before.as_ref().map(|before| before.client),
             },
         };
-        let (member, generation) = (owner.member.clone(), self.group.membership.generation());
+        let (member, generation) = (owner.member.clone(), owner.generation);
         mark.start = Some(Start {
             member,
             generation,
@@ -146,6 +139,12 @@ impl Case<'_> {
         self.dossier.watches.outdate(part);
         pinned
     }
+}
+
+fn is_known(mark: &Mark, owner: &Owner) -> bool {
+    mark.start
+        .as_ref()
+        .is_some_and(|start| start.member == owner.member && start.generation == owner.generation)
 }
 
 fn pin(mark: &Mark, policy: Policy) -> Option<Offset> {

@@ -9,9 +9,9 @@ use tidelog_wire::{ErrorCode, Offset, Refusal};
 use uuid::Uuid;
 
 use super::Case;
-use crate::classic::ClassicGroup;
 use crate::dossier::Note;
 use crate::dossier::helm::Steering;
+use crate::membership::{Membership, Need};
 use crate::{GroupState, Identity, Part};
 
 /// Commits of the generations before may still be on their way when the last one is complete.
@@ -40,29 +40,24 @@ impl Case<'_> {
 
     /// Goes on as far as the members allow.
     pub(crate) fn steer(&mut self) {
-        loop {
+        while self.dossier.helm.steering.stage != Stage::Settled {
             let (helm, membership) = (&self.dossier.helm, &self.group.membership);
-            let (stage, state) = (helm.steering.stage, membership.state());
-            let has_let_go = || membership.has_let_go(helm);
-            match (stage, state) {
-                (Stage::Settled, _) | (_, GroupState::PreparingRebalance) => return,
-                (Stage::Draining, _) if membership.obstacle().is_some() => {
-                    let obstacle = membership.obstacle().unwrap_or_default();
-                    self.give_up(None, &obstacle, Stage::HandingBack);
-                }
-                (Stage::Draining, GroupState::Empty) => self.finish_draining(),
-                (Stage::Draining, GroupState::CompletingRebalance) if has_let_go() => self.finish_draining(),
-                (_, GroupState::CompletingRebalance) => return,
-                (_, GroupState::Stable) if membership.is_collecting(helm.revision) => return,
-                (Stage::HandingBack, _)
-                    if state == GroupState::Empty || membership.is_assigned(helm.revision) =>
-                {
+            let is_draining = helm.steering.stage == Stage::Draining;
+            let may_look = is_draining && membership.state() != GroupState::PreparingRebalance;
+            if let Some(obstacle) = may_look.then(|| membership.obstacle()).flatten() {
+                self.give_up(None, &obstacle, Stage::HandingBack);
+                continue;
+            }
+            match membership.need(helm) {
+                Need::Patience => return,
+                Need::Nothing if is_draining => self.finish_draining(),
+                Need::Nothing => {
                     self.dossier.helm.lenient_until_ms = self.now.steady_ms + LENIENT_FOR_MS;
                     self.change_steering(|steering| steering.stage = Stage::Settled);
                 }
-                _ => {
+                Need::Rebalance => {
                     self.dossier.helm.rounds += 1;
-                    self.on_members_alone(ClassicGroup::rebalance);
+                    self.on_members_alone(Membership::rebalance);
                 }
             }
         }

@@ -7,13 +7,15 @@ use bytes::Bytes;
 use tidelog_wire::consumer;
 
 use super::{ClassicGroup, GroupState, Member};
+use crate::GroupType;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GroupDescription {
+    pub group_type: GroupType,
     pub state: GroupState,
     pub generation: i32,
     pub protocol_type: String,
-    /// Empty unless the group is stable, as is its members' metadata.
+    /// Empty unless the group is classic and stable, as is its members' metadata.
     pub protocol: String,
     pub members: Vec<MemberDescription>,
 }
@@ -49,25 +51,22 @@ impl ClassicGroup {
         &self.protocol_type
     }
 
-    pub fn is_consumer_group(&self) -> bool {
+    pub fn is_of_consumers(&self) -> bool {
         self.protocol_type == consumer::PROTOCOL_TYPE
     }
 
-    /// When the last member left, if the group is empty and ever had one.
     pub fn emptied_ms(&self) -> Option<i64> {
         self.since_ms.filter(|_| self.state == GroupState::Empty)
     }
 
-    /// Nobody is in the group or on the way in.
     pub fn is_abandoned(&self) -> bool {
         self.state == GroupState::Empty && self.pending.is_empty()
     }
 
-    /// `None` if the members' metadata does not tell.
     pub fn subscribed_topics(&self) -> Option<BTreeSet<String>> {
         let mut topics = BTreeSet::new();
         for (_, member) in self.members.iter() {
-            let subscription = self.is_consumer_group().then(|| member.metadata(self.protocol.as_deref()))?;
+            let subscription = self.is_of_consumers().then(|| member.metadata(self.protocol.as_deref()))?;
             topics.extend(consumer::subscribed_topics(&subscription).ok()?.into_iter().map(str::to_owned));
         }
         Some(topics)
@@ -84,6 +83,7 @@ impl ClassicGroup {
             assignment: member.assignment.clone(),
         };
         GroupDescription {
+            group_type: GroupType::Classic,
             state: self.state,
             generation: self.generation,
             protocol_type: self.protocol_type.clone(),

@@ -50,7 +50,7 @@ pub struct JoinedMember {
 }
 
 impl JoinRequest {
-    fn new_id(&self) -> String {
+    pub(crate) fn new_id(&self) -> String {
         let prefix = self.instance_id.as_ref().unwrap_or(&self.client_id);
         format!("{}-{}", &prefix[..prefix.floor_char_boundary(MAX_ID_PREFIX_BYTES)], self.nonce)
     }

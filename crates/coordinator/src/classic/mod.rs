@@ -9,6 +9,7 @@
 mod describe;
 mod join;
 mod members;
+mod migrate;
 mod rebalance;
 mod sync;
 mod withhold;
@@ -23,39 +24,10 @@ pub use join::{JoinRequest, Joined, JoinedMember};
 pub use members::{Identity, Protocol};
 use members::{Member, Members};
 pub use sync::{SyncRequest, Synced};
-pub(crate) use withhold::Owner;
 
-use crate::dossier::helm::Helm;
+use crate::membership::Step;
 use crate::records::{StoredGroup, StoredMember};
-use crate::{Effects, Limits, Now, Record};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GroupState {
-    Empty,
-    PreparingRebalance,
-    CompletingRebalance,
-    Stable,
-}
-
-impl GroupState {
-    /// As the protocol spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Empty => "Empty",
-            Self::PreparingRebalance => "PreparingRebalance",
-            Self::CompletingRebalance => "CompletingRebalance",
-            Self::Stable => "Stable",
-        }
-    }
-}
-
-/// What every rule needs besides the group.
-pub(crate) struct Step<'a> {
-    pub now: Now,
-    pub limits: &'a Limits,
-    pub helm: &'a Helm,
-    pub effects: &'a mut Effects,
-}
+use crate::{GroupState, Now, Record};
 
 #[derive(Debug)]
 pub(crate) struct ClassicGroup {
@@ -160,7 +132,6 @@ impl ClassicGroup {
     }
 
     /// Members may commit while a rebalance is being prepared: that is when they hand partitions back.
-    /// While the broker itself causes rebalances it is lenient, since several clients die of a refusal.
     pub fn admit_commit(
         &mut self,
         now: Now,

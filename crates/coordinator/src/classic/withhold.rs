@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tidelog_wire::consumer;
-use tidelog_wire::extension::steering;
+use tidelog_wire::extension::steering::{self, Stage};
 
 use super::{ClassicGroup, GroupState, Member};
 use crate::dossier::helm::Helm;
 use crate::evidence::Client;
+use crate::membership::{Need, Owner};
 use crate::{Now, Part};
 
 /// The assignor of Kafka Streams. Its members take their partitions from data of its own.
@@ -18,12 +19,6 @@ const STREAMS_PROTOCOL: &str = "stream";
 const ROUNDS_FOR_CLAIMS: u32 = 10;
 /// And one that goes on joining without a heartbeat is taken to have had one of its assignments.
 const ROUNDS_FOR_HEARTBEATS: u32 = 20;
-
-#[derive(Clone, Debug)]
-pub(crate) struct Owner {
-    pub member: Arc<str>,
-    pub client: Client,
-}
 
 impl Member {
     fn client(&self) -> Client {
@@ -38,10 +33,9 @@ impl Member {
 }
 
 impl ClassicGroup {
-    /// Why partitions cannot be taken from the members.
     pub fn obstacle(&self) -> Option<String> {
         let (_, first) = self.members.iter().next()?;
-        if !self.is_consumer_group() {
+        if !self.is_of_consumers() {
             let kind = &self.protocol_type[..self.protocol_type.floor_char_boundary(100)];
             return Some(format!(
                 "Its members are no consumers: their protocol is '{kind}'. Stop them first."
@@ -61,26 +55,32 @@ impl ClassicGroup {
 
     /// What the leader assigned, less what is withheld.
     pub(super) fn edit(&self, helm: &Helm, assignment: &[u8]) -> Bytes {
-        let may_edit = self.is_consumer_group() && self.protocol.as_deref() != Some(STREAMS_PROTOCOL);
+        let may_edit = self.is_of_consumers() && self.protocol.as_deref() != Some(STREAMS_PROTOCOL);
         let edit =
             || consumer::assignment_without(assignment, |topic, index| helm.withholds(topic, index)).ok();
         let edited = (may_edit && helm.withholds_any()).then(edit).flatten();
         edited.unwrap_or_else(|| assignment.to_vec()).into()
     }
 
-    pub fn is_assigned(&self, revision: u64) -> bool {
-        self.assigned_revision == revision
-    }
-
-    /// The assignments are as they should be, but somebody has yet to ask for its own.
-    pub fn is_collecting(&self, revision: u64) -> bool {
-        self.is_assigned(revision) && self.members.iter().any(|(_, member)| member.owes_sync)
+    pub fn need(&self, helm: &Helm) -> Need {
+        let is_draining = helm.steering.stage == Stage::Draining;
+        let is_assigned = self.assigned_revision == helm.revision;
+        match self.state {
+            GroupState::Empty => Need::Nothing,
+            GroupState::CompletingRebalance if is_draining && self.has_let_go(helm) => Need::Nothing,
+            GroupState::Stable if is_assigned && self.members.iter().any(|(_, it)| it.owes_sync) => {
+                Need::Patience
+            }
+            GroupState::Stable if is_assigned && !is_draining => Need::Nothing,
+            GroupState::Stable => Need::Rebalance,
+            _ => Need::Patience,
+        }
     }
 
     /// Every member was sent an edited assignment, and has joined since. One that never got the reply still
     /// claims what it had, or, if it makes no claims, has sent no heartbeat since. kafka-python 3 drops a reply
     /// that comes between two polls, and keeps its positions.
-    pub fn has_let_go(&self, helm: &Helm) -> bool {
+    fn has_let_go(&self, helm: &Helm) -> bool {
         self.members.iter().all(|(_, member)| {
             member.sent_revision == Some(helm.revision)
                 && (member.heeded_revision == member.sent_revision || helm.rounds >= ROUNDS_FOR_HEARTBEATS)
@@ -89,12 +89,12 @@ impl ClassicGroup {
         })
     }
 
-    /// Who has each partition, among the members with this client id or all.
     pub fn owners(&self, client_id: Option<&str>) -> BTreeMap<Part, Owner> {
         let mut owners = BTreeMap::new();
         let is_meant = |member: &Member| client_id.is_none_or(|id| id == member.profile.client_id);
-        for (id, member) in self.members.iter().filter(|(_, it)| self.is_consumer_group() && is_meant(it)) {
-            let owner = Owner { member: id.as_str().into(), client: member.client() };
+        for (id, member) in self.members.iter().filter(|(_, it)| self.is_of_consumers() && is_meant(it)) {
+            let owner =
+                Owner { member: id.as_str().into(), client: member.client(), generation: self.generation };
             let assigned = consumer::assigned(&member.assignment).unwrap_or_default();
             for same_topic in assigned.chunk_by(|a, b| a.0 == b.0) {
                 let topic: Arc<str> = same_topic[0].0.into();
@@ -104,14 +104,10 @@ impl ClassicGroup {
         owners
     }
 
-    pub fn clients(&self) -> Vec<Client> {
-        let mut clients: Vec<_> = self.members.iter().map(|(_, member)| member.client()).collect();
-        clients.sort_unstable_by_key(|client| (client.id, client.host));
-        clients.dedup();
-        clients
+    pub fn clients(&self) -> impl Iterator<Item = Client> {
+        self.members.iter().map(|(_, member)| member.client())
     }
 
-    /// `None` if it is no member.
     pub fn heard_ms(&self, member: &str) -> Option<u64> {
         self.members.get(member).map(|member| member.last_heard_ms)
     }

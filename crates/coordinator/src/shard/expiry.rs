@@ -8,7 +8,7 @@ use tidelog_wire::extension::history::{Actor, EventKind};
 
 use super::Shard;
 use crate::case::Case;
-use crate::{Effects, GroupState, Now, Part, Record, Surroundings};
+use crate::{Effects, GroupState, Now, Part, Surroundings};
 
 impl Shard {
     pub fn delete_group(
@@ -29,9 +29,10 @@ impl Shard {
     }
 
     fn remove(&mut self, now: Now, group: Arc<str>, effects: &mut Effects) {
-        let tombstone = Record::Group { group, value: None };
-        self.apply(now, &tombstone);
-        effects.records.push(tombstone);
+        for tombstone in self.groups[&group].membership.erasure() {
+            self.apply(now, &tombstone);
+            effects.records.push(tombstone);
+        }
     }
 
     /// Gives the topics whose offsets stay because the group is subscribed to them.
@@ -43,7 +44,7 @@ impl Shard {
         effects: &mut Effects,
     ) -> Result<BTreeSet<&'a str>, ErrorCode> {
         let membership = &self.groups.get(group).ok_or(ErrorCode::GroupIdNotFound)?.membership;
-        if membership.state() != GroupState::Empty && !membership.is_consumer_group() {
+        if membership.state() != GroupState::Empty && !membership.is_of_consumers() {
             return Err(ErrorCode::NonEmptyGroup);
         }
         let subscribed = membership.subscribed_topics();

@@ -1,6 +1,7 @@
 //! The groups of one `__consumer_offsets` partition.
 
 mod audit;
+mod consumers;
 mod expiry;
 mod orders;
 
@@ -13,11 +14,12 @@ use tidelog_wire::batch::Batch;
 use tidelog_wire::{ErrorCode, Malformed};
 
 use crate::case::{Case, Group};
-use crate::classic::{ClassicGroup, Step};
+use crate::consumer::ConsumerGroup;
 use crate::dossier::Dossier;
+use crate::membership::{Membership, Step};
 use crate::{
-    Bounds, CommitRequest, Effects, GroupDescription, GroupState, Identity, JoinRequest, Limits, Now,
-    Offsets, Part, Record, Starting, Surroundings, SyncRequest, Ticket,
+    Bounds, CommitRequest, Effects, GroupDescription, GroupState, GroupType, Identity, JoinRequest, Limits,
+    Now, Offsets, Part, Record, Starting, Surroundings, SyncRequest, Ticket,
 };
 
 /// The partition that holds a group. Kafka goes by Java's string hash, and tools count on that.
@@ -54,6 +56,8 @@ pub struct Shard {
     dossiers: BTreeMap<Arc<str>, Dossier>,
     wakes: Agenda,
     audits: Agenda,
+    /// About the memory that the consumer groups take.
+    consumer_bytes: usize,
     /// Tells this shard's audits from those of one that was loaded before it.
     identity: Arc<()>,
 }
@@ -61,7 +65,7 @@ pub struct Shard {
 impl Shard {
     pub fn new(limits: Limits) -> Self {
         let (groups, dossiers, wakes, audits, identity) = Default::default();
-        Self { limits, groups, dossiers, wakes, audits, identity }
+        Self { limits, groups, dossiers, wakes, audits, consumer_bytes: 0, identity }
     }
 
     /// Applies the next batches of the shard's log.
@@ -98,13 +102,29 @@ impl Shard {
                 self.group_or_new(group).offsets.apply(topic, *partition, value.as_ref());
             }
             Record::Group { group, value: Some(stored) } => {
-                self.group_or_new(group).membership.apply(now, stored)
+                let membership = &mut self.group_or_new(group).membership;
+                if membership.group_type() != GroupType::Classic {
+                    *membership = Membership::new(group.clone());
+                }
+                if let Membership::Classic(classic) = membership {
+                    classic.apply(now, stored);
+                }
             }
-            Record::Group { group, value: None } => {
-                let wake_at_ms = self.groups.remove(group).and_then(|removed| removed.wake_at_ms);
-                self.wakes.shift(group, wake_at_ms, None);
-            }
+            Record::Group { group, value: None } => self.end_membership(group, GroupType::Classic),
+            Record::Consumer { group, change } => self.apply_to_consumers(now, group, &change.0),
             Record::Note { group, note } => self.dossiers.entry(group.clone()).or_default().apply(&note.0),
+        }
+    }
+
+    fn end_membership(&mut self, id: &Arc<str>, ended: GroupType) {
+        let Some(group) = self.groups.get_mut(id).filter(|it| it.membership.group_type() == ended) else {
+            return;
+        };
+        group.membership = Membership::new(id.clone());
+        self.consumer_bytes -= std::mem::take(&mut group.counted_bytes);
+        self.wakes.shift(id, group.wake_at_ms.take(), None);
+        if !group.has_commits() {
+            self.groups.remove(id);
         }
     }
 
@@ -116,7 +136,7 @@ impl Shard {
     pub fn tick(&mut self, now: Now, effects: &mut Effects) {
         for id in self.wakes.due(now.steady_ms) {
             self.case(now, &id, effects, |case| {
-                case.on_members(ClassicGroup::tick);
+                case.on_members(Membership::tick);
                 case.keep_guards();
             });
             self.schedule(&id);
@@ -127,8 +147,8 @@ impl Shard {
         &mut self,
         now: Now,
         ticket: Ticket,
-        group: &str,
-        request: JoinRequest,
+        (group, request): (&str, JoinRequest),
+        around: &dyn Surroundings,
         effects: &mut Effects,
     ) {
         let allowed_sessions = self.limits.min_session_timeout_ms..=self.limits.max_session_timeout_ms;
@@ -136,7 +156,8 @@ impl Shard {
             ErrorCode::InvalidSessionTimeout
         } else if request.member_id.is_empty() || self.groups.contains_key(group) {
             self.group_or_new(&group.into());
-            self.step(now, group, effects, |group, step| group.join(step, ticket, request));
+            let admission = self.admission(around);
+            self.step(now, group, effects, |group, step| group.join(step, ticket, request, admission));
             return;
         } else {
             ErrorCode::UnknownMemberId
@@ -164,11 +185,12 @@ impl Shard {
         identity: Identity<'_>,
         generation: i32,
     ) -> Result<(), ErrorCode> {
-        self.groups
-            .get_mut(group)
-            .ok_or(ErrorCode::UnknownMemberId)?
-            .membership
-            .heartbeat(now, identity, generation)
+        let membership = &mut self.groups.get_mut(group).ok_or(ErrorCode::UnknownMemberId)?.membership;
+        let answer = membership.heartbeat(now, identity, generation);
+        if membership.group_type() == GroupType::Consumer {
+            self.after_guest_heartbeat(now, group, answer.is_err());
+        }
+        answer
     }
 
     pub fn leave(
@@ -178,13 +200,17 @@ impl Shard {
         leaving: &[Identity<'_>],
         effects: &mut Effects,
     ) -> Vec<Result<(), ErrorCode>> {
+        self.note_goodbyes(now, group, leaving, effects);
+        self.step(now, group, effects, |group, step| group.leave(step, leaving))
+            .unwrap_or_else(|| vec![Err(ErrorCode::UnknownMemberId); leaving.len()])
+    }
+
+    fn note_goodbyes(&mut self, now: Now, group: &str, leaving: &[Identity<'_>], effects: &mut Effects) {
         if self.dossiers.get(group).is_some_and(|dossier| !dossier.helm.probations.is_empty()) {
             self.case(now, group, effects, |case| {
                 leaving.iter().for_each(|it| case.note_goodbye(it.member_id))
             });
         }
-        self.step(now, group, effects, |group, step| group.leave(step, leaving))
-            .unwrap_or_else(|| vec![Err(ErrorCode::UnknownMemberId); leaving.len()])
     }
 
     /// Stores all of the offsets or none, apart from those that would undo a replay.
@@ -230,6 +256,10 @@ impl Shard {
 
     pub fn describe(&self, group: &str) -> Option<GroupDescription> {
         self.groups.get(group).map(|group| group.membership.describe())
+    }
+
+    pub fn group_type(&self, group: &str) -> Option<GroupType> {
+        self.groups.get(group).map(|group| group.membership.group_type())
     }
 
     /// Each group's name, protocol type and state.
@@ -282,7 +312,7 @@ impl Shard {
         now: Now,
         id: &str,
         effects: &mut Effects,
-        rule: impl FnOnce(&mut ClassicGroup, &mut Step<'_>) -> T,
+        rule: impl FnOnce(&mut Membership, &mut Step<'_>) -> T,
     ) -> Option<T> {
         self.groups.get(id)?;
         let result = self.case(now, id, effects, |case| case.on_members(rule));
@@ -295,5 +325,8 @@ impl Shard {
         let steering_ms = self.dossiers.get(id).and_then(|dossier| dossier.helm.due_ms);
         let next_ms = group.membership.next_deadline_ms().into_iter().chain(steering_ms).min();
         self.wakes.shift(group.membership.id(), std::mem::replace(&mut group.wake_at_ms, next_ms), next_ms);
+        let bytes = group.membership.as_consumer().map_or(0, ConsumerGroup::size_bytes);
+        self.consumer_bytes =
+            self.consumer_bytes + bytes - std::mem::replace(&mut group.counted_bytes, bytes);
     }
 }

@@ -1,5 +1,6 @@
 //! The coordinator on a clock that the tests move.
 
+mod consumers;
 mod expiry;
 mod history;
 mod ledger;

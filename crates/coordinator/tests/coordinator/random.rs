@@ -56,13 +56,10 @@ fn act(world: &mut World, client: &mut Client, random: &mut Rng) {
 }
 
 /// The latest record of each key, without tombstones.
-fn compacted(log: &[Vec<Record>]) -> Vec<Vec<Record>> {
+pub fn compacted(log: &[Vec<Record>]) -> Vec<Vec<Record>> {
     let mut seen = BTreeSet::new();
-    let latest = log.iter().flatten().rev().filter(|record| match record {
-        Record::Offset { topic, value, .. } => seen.insert(Some(topic.clone())) && value.is_some(),
-        Record::Group { value, .. } => seen.insert(None) && value.is_some(),
-        Record::Note { .. } => true,
-    });
+    let latest =
+        log.iter().flatten().rev().filter(|record| seen.insert(record.key()) && record.value().is_some());
     let mut kept: Vec<_> = latest.map(|record| vec![record.clone()]).collect();
     kept.reverse();
     kept

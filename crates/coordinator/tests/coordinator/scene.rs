@@ -23,6 +23,14 @@ impl Surroundings for Metadata {
         Some(KnownTopic { id: TOPIC_ID, partitions: self.partitions })
     }
 
+    fn topic_names(&self) -> Vec<std::sync::Arc<str>> {
+        vec![TOPIC.into()]
+    }
+
+    fn topics_version(&self) -> u64 {
+        self.partitions as u64
+    }
+
     fn policy(&self, _: &str) -> Policy {
         self.policy
     }

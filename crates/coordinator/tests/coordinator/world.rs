@@ -21,6 +21,7 @@ pub const LIMITS: Limits = Limits {
     audits: true,
     history_retention_ms: 10 * RETENTION_MS as i64,
     replay_hold_bytes: 1 << 20,
+    consumer: ConsumerLimits::DEFAULT,
 };
 
 pub const TOPIC_ID: TopicId = TopicId(Uuid::from_u128(7));
@@ -31,6 +32,14 @@ pub struct Without(pub &'static str);
 impl Surroundings for Without {
     fn topic(&self, name: &str) -> Option<KnownTopic> {
         (name != self.0).then_some(KnownTopic { id: TOPIC_ID, partitions: 1 })
+    }
+
+    fn topic_names(&self) -> Vec<std::sync::Arc<str>> {
+        vec![TOPIC.into()]
+    }
+
+    fn topics_version(&self) -> u64 {
+        0
     }
 
     fn policy(&self, _: &str) -> Policy {
@@ -172,7 +181,7 @@ impl World {
     pub fn join(&mut self, member: &Member) -> Ticket {
         let ticket = self.ticket();
         let request = JoinRequest { nonce: Uuid::from_u128(ticket.0.into()), ..member.request.clone() };
-        self.step(|shard, now, effects| shard.join(now, ticket, GROUP, request, effects));
+        self.step(|shard, now, effects| shard.join(now, ticket, (GROUP, request), &Without(""), effects));
         ticket
     }
 

@@ -22,6 +22,7 @@ const LIMITS: Limits = Limits {
     audits: true,
     history_retention_ms: i64::MAX,
     replay_hold_bytes: 0,
+    consumer: tidelog_coordinator::ConsumerLimits::DEFAULT,
 };
 
 pub struct Coordinator {

@@ -45,6 +45,14 @@ impl Surroundings for Plain {
         None
     }
 
+    fn topic_names(&self) -> Vec<std::sync::Arc<str>> {
+        Vec::new()
+    }
+
+    fn topics_version(&self) -> u64 {
+        0
+    }
+
     fn policy(&self, _: &str) -> Policy {
         Policy { start: StartPosition::Client, reads_added: true, hold_bytes: 0 }
     }
@@ -105,7 +113,7 @@ impl World {
             nonce: Uuid::from_u128(self.serial().into()),
         };
         self.coordinate(node, |shard, now, effects| {
-            shard.join(now, Ticket(index as u64), GROUP, request, effects);
+            shard.join(now, Ticket(index as u64), (GROUP, request), &Plain, effects);
             None
         })
     }

@@ -3,39 +3,41 @@
 use std::collections::BTreeMap;
 
 use tidelog_coordinator::{
-    CommitRequest, Committed, Connection, Identity, JoinRequest, Origin, Protocol, Starting, SyncRequest,
-    Ticket,
+    CommitRequest, Committed, Connection, Heard, Identity, JoinRequest, Origin, Protocol, Starting,
+    SyncRequest, Ticket,
 };
 use tidelog_wire::{ErrorCode, LeaderEpoch, Offset, consumer};
 use uuid::Uuid;
 
 use super::coordinator::Answer;
+use super::modern::Modern;
 use super::{GROUP, TOPIC, World, assignor, part};
 use crate::run::note;
 
-const HOST: &str = "/app";
-const SESSION_MS: u64 = 5000;
-const REBALANCE_MS: u64 = 6000;
-const REPLY_TIMEOUT_MS: u64 = 700;
+pub const HOST: &str = "/app";
+pub const SESSION_MS: u64 = 5000;
+pub const REBALANCE_MS: u64 = 6000;
+pub const REPLY_TIMEOUT_MS: u64 = 700;
 
 #[derive(Default)]
 pub struct Consumer {
     pub id: String,
-    client_id: String,
+    pub client_id: String,
     connection: Connection,
-    generation: i32,
+    pub generation: i32,
     phase: Phase,
     /// With the position, once it is known.
     pub owned: BTreeMap<usize, Option<Offset>>,
     /// Positions that it lost in a rebalance and commits all the same, until it next takes records.
-    in_hand: BTreeMap<usize, Offset>,
+    pub in_hand: BTreeMap<usize, Offset>,
     /// The partitions that the leader knew of when it last assigned.
     assigned_for: Option<usize>,
     waiting: Option<(Ticket, u64)>,
     asleep_until_ms: u64,
-    next_heartbeat_ms: u64,
+    pub next_heartbeat_ms: u64,
     /// It commits in one of so many steps.
     commit_every: u8,
+    pub modern: Option<Modern>,
 }
 
 #[derive(Default)]
@@ -51,12 +53,17 @@ impl Consumer {
         self.waiting = None;
     }
 
-    fn identity(&self) -> Identity<'_> {
+    pub fn identity(&self) -> Identity<'_> {
         Identity { member_id: &self.id, instance_id: None }
     }
 
     fn origin(&self) -> Origin<'_> {
         Origin { client_id: &self.client_id, host: HOST, connection: &self.connection }
+    }
+
+    pub fn take_up(&mut self, assigned: &[usize]) {
+        self.let_go(|index| assigned.contains(&index));
+        assigned.iter().for_each(|index| _ = self.owned.entry(*index).or_default());
     }
 
     fn let_go(&mut self, keeps: impl Fn(usize) -> bool) {
@@ -73,6 +80,10 @@ impl World {
             commit_every: [2, 10, 100][self.rng.usize(..3)],
             ..Consumer::default()
         };
+        if self.modern_share > 0 && self.happens(self.modern_share) {
+            self.consumers[index].id = format!("modern-{}", self.serial());
+            self.consumers[index].modern = Some(Modern::default());
+        }
     }
 
     pub(super) fn run_consumer(&mut self, index: usize) {
@@ -87,12 +98,23 @@ impl World {
         }
         // The coordinator's steps need the world, so the consumer steps out of it meanwhile.
         let mut consumer = std::mem::take(consumer);
+        if let Some(mut modern) = consumer.modern.take() {
+            self.show(index, &consumer);
+            self.run_modern(&mut consumer, &mut modern);
+            return self.consumers[index] = Consumer { modern: Some(modern), ..consumer };
+        }
         match consumer.phase {
             Phase::Joining => self.join(index, &mut consumer),
             Phase::Syncing(_) => self.sync(&mut consumer),
             Phase::Stable => self.poll(&mut consumer),
         }
         self.consumers[index] = consumer;
+    }
+
+    /// A join or a heartbeat may write a replay, whose check must see the sender too.
+    fn show(&mut self, index: usize, consumer: &Consumer) {
+        self.consumers[index] =
+            Consumer { id: consumer.id.clone(), owned: consumer.owned.clone(), ..Consumer::default() };
     }
 
     fn harm(&mut self, index: usize) {
@@ -110,7 +132,7 @@ impl World {
         }
     }
 
-    fn ticket(&mut self, consumer: &mut Consumer, timeout_ms: u64) -> Ticket {
+    pub(super) fn ticket(&mut self, consumer: &mut Consumer, timeout_ms: u64) -> Ticket {
         let timeout_ms = if self.coordinator.shard.is_some() { timeout_ms } else { 0 };
         consumer.waiting.insert((Ticket(self.serial()), self.now_ms + timeout_ms)).0
     }
@@ -120,9 +142,7 @@ impl World {
         if !consumer.in_hand.is_empty() && self.rng.bool() {
             return self.commit_in_hand(consumer);
         }
-        // A replay is written when a join completes, and its check must see this consumer too.
-        self.consumers[index] =
-            Consumer { id: consumer.id.clone(), owned: consumer.owned.clone(), ..Consumer::default() };
+        self.show(index, consumer);
         let metadata = assignor::subscription(&Vec::from_iter(consumer.owned.keys().copied()));
         let ticket = self.ticket(consumer, REBALANCE_MS + REPLY_TIMEOUT_MS);
         let request = JoinRequest {
@@ -138,8 +158,9 @@ impl World {
             can_skip_assignment: true,
             nonce: Uuid::from_u64_pair(ticket.0 << 32, 0),
         };
+        let metadata = self.metadata;
         self.coordinate(|shard, now, effects| {
-            shard.join(now, ticket, GROUP, request, effects);
+            shard.join(now, ticket, (GROUP, request), &metadata, effects);
             None
         });
     }
@@ -159,7 +180,7 @@ impl World {
         });
     }
 
-    fn poll(&mut self, consumer: &mut Consumer) {
+    pub(super) fn poll(&mut self, consumer: &mut Consumer) {
         let unplaced: Vec<_> =
             consumer.owned.iter().filter(|(_, at)| at.is_none()).map(|(index, _)| *index).collect();
         if consumer.assigned_for.is_some_and(|count| count != self.partitions.len()) {
@@ -203,7 +224,7 @@ impl World {
         });
     }
 
-    fn commit_in_hand(&mut self, consumer: &mut Consumer) {
+    pub(super) fn commit_in_hand(&mut self, consumer: &mut Consumer) {
         let positions = std::mem::take(&mut consumer.in_hand);
         self.commit(consumer, positions);
     }
@@ -262,11 +283,19 @@ impl World {
         let is_waiting = |consumer: &Consumer| consumer.waiting.is_some_and(|(awaited, _)| awaited == ticket);
         let Some(index) = self.consumers.iter().position(is_waiting) else { return };
         let mut consumer = std::mem::take(&mut self.consumers[index]);
-        if !matches!(answer, Answer::Heard(Ok(())) | Answer::Committed(Ok(()))) {
+        if !matches!(
+            answer,
+            Answer::Heard(Ok(()))
+                | Answer::Committed(Ok(()))
+                | Answer::Beaten(Ok(Heard { assignment: None, .. }))
+        ) {
             note!(self, "consumer {} is answered: {answer:?}", consumer.id);
         }
         consumer.waiting = None;
         match answer {
+            Answer::Beaten(heard) => self.answer_modern(&mut consumer, heard),
+            // Its next heartbeat tells it what is wrong.
+            Answer::Committed(Err(_)) if consumer.modern.is_some() => {}
             Answer::Joined(Ok(joined)) => {
                 (consumer.id, consumer.generation) = (joined.member_id.clone(), joined.generation);
                 let (partitions, turn) = (self.partitions.len(), self.rng.usize(..3));
@@ -276,8 +305,7 @@ impl World {
             Answer::Joined(Err((ErrorCode::MemberIdRequired, id))) => consumer.id.clone_from(id),
             Answer::Synced(Ok(assigned)) => {
                 let must_rejoin = consumer.owned.keys().any(|index| !assigned.contains(index));
-                consumer.let_go(|index| assigned.contains(&index));
-                assigned.iter().for_each(|index| _ = consumer.owned.entry(*index).or_default());
+                consumer.take_up(assigned);
                 consumer.phase = if must_rejoin { Phase::Joining } else { Phase::Stable };
             }
             Answer::Offsets(offsets) => {

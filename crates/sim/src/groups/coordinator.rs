@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use tidelog_coordinator::{
-    Audit, Bounds, Effects, Findings, Inquiry, JoinAnswer, Limits, Now, Record, Shard, Ticket,
+    Audit, Bounds, ConsumerLimits, Effects, Findings, Heard, Inquiry, JoinAnswer, Limits, Now, Record, Shard,
+    Ticket,
 };
 use tidelog_wire::extension::history::Event;
 use tidelog_wire::extension::steering::Status;
@@ -21,6 +22,7 @@ const LIMITS: Limits = Limits {
     audits: true,
     history_retention_ms: i64::MAX,
     replay_hold_bytes: 0,
+    consumer: ConsumerLimits::DEFAULT,
 };
 
 #[derive(Debug)]
@@ -28,6 +30,7 @@ pub enum Answer {
     Joined(JoinAnswer),
     Synced(Result<Vec<usize>, ErrorCode>),
     Heard(Result<(), ErrorCode>),
+    Beaten(Result<Heard, ErrorCode>),
     Committed(Result<(), ErrorCode>),
     Offsets(BTreeMap<usize, Option<Offset>>),
     Status(Box<Result<Status, Refusal>>),
@@ -92,6 +95,7 @@ impl World {
         if self.coordinator.shard.is_none() && self.coordinator.down_until_ms <= self.now_ms {
             note!(self, "a coordinator loads {} steps", self.coordinator.log.len());
             self.coordinator.shard = Some(self.load());
+            self.announce_topics();
         }
         if self
             .coordinator
@@ -118,6 +122,14 @@ impl World {
                 self.answer_operator(ticket, answer);
             }
         }
+    }
+
+    pub(super) fn announce_topics(&mut self) {
+        let metadata = self.metadata;
+        self.coordinate(|shard, now, effects| {
+            shard.follow_topics(now, &metadata, effects);
+            None
+        });
     }
 
     pub(super) fn load(&self) -> Shard {

@@ -7,13 +7,14 @@ mod assignor;
 mod checks;
 mod consumer;
 mod coordinator;
+mod modern;
 mod operator;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use fastrand::Rng;
-use tidelog_coordinator::{Deliveries, KnownTopic, Part, Policy, StartPosition, Surroundings};
+use tidelog_coordinator::{Deliveries, KnownTopic, Pace, Part, Policy, StartPosition, Surroundings};
 use tidelog_wire::{Offset, TopicId};
 use uuid::Uuid;
 
@@ -24,6 +25,7 @@ use operator::Operator;
 
 const GROUP: &str = "billing";
 const TOPIC: &str = "orders";
+const TOPIC_ID: TopicId = TopicId(Uuid::from_u128(1));
 const STEP_MS: u64 = 50;
 const FAULTS_LAST_MS: u64 = 90_000;
 const PATIENCE_MS: u64 = 200_000;
@@ -47,11 +49,23 @@ struct Metadata {
 
 impl Surroundings for Metadata {
     fn topic(&self, _: &str) -> Option<KnownTopic> {
-        Some(KnownTopic { id: TopicId(Uuid::from_u128(1)), partitions: self.partitions })
+        Some(KnownTopic { id: TOPIC_ID, partitions: self.partitions })
+    }
+
+    fn topic_names(&self) -> Vec<std::sync::Arc<str>> {
+        vec![TOPIC.into()]
+    }
+
+    fn topics_version(&self) -> u64 {
+        self.partitions as u64
     }
 
     fn policy(&self, _: &str) -> Policy {
         self.policy
+    }
+
+    fn pace(&self, _: &str) -> Pace {
+        Pace { session_ms: consumer::SESSION_MS, heartbeat_ms: 500, assignment_ms: 200 }
     }
 }
 
@@ -77,6 +91,8 @@ struct World {
     consumers: Vec<Consumer>,
     operator: Operator,
     is_cooperative: bool,
+    /// How many of ten thousand consumers start with the consumer protocol.
+    modern_share: u16,
     resets_to_latest: bool,
     /// Something has happened that may rightly put a range into the ledger.
     may_skip: BTreeSet<usize>,
@@ -87,8 +103,10 @@ fn part(index: usize) -> Part {
     (TOPIC.into(), index as i32)
 }
 
-pub(crate) fn run(seed: u64, trace: Trace) {
-    let mut world = World::new(Rng::with_seed(seed), trace);
+/// With `has_modern`, all consumers or some speak the consumer protocol, so that the group changes to and fro.
+pub(crate) fn run(seed: u64, trace: Trace, has_modern: bool) {
+    let modern_share = if has_modern { [10_000, 5000, 3000][seed as usize % 3] } else { 0 };
+    let mut world = World::new(Rng::with_seed(seed), trace, modern_share);
     while world.now_ms < FAULTS_LAST_MS {
         world.produce();
         world.step();
@@ -104,7 +122,7 @@ pub(crate) fn run(seed: u64, trace: Trace) {
 }
 
 impl World {
-    fn new(mut rng: Rng, trace: Trace) -> Self {
+    fn new(mut rng: Rng, trace: Trace, modern_share: u16) -> Self {
         let mut rate = |usual: u16| if rng.u8(..3) == 0 { 0 } else { rng.u16(..2 * usual) };
         let weather = Weather {
             failovers: rate(25),
@@ -129,6 +147,7 @@ impl World {
             may_skip: BTreeSet::new(),
             now_ms: 0,
             last_serial: 0,
+            modern_share,
             partitions,
             weather,
             rng,
@@ -162,6 +181,7 @@ impl World {
             note!(self, "a partition is added");
             self.partitions.push(Partition::default());
             self.metadata.partitions += 1;
+            self.announce_topics();
         }
     }
 

@@ -22,6 +22,11 @@ fn a_replay_happens_once_and_nothing_is_skipped_in_silence() {
 }
 
 #[test]
+fn so_it_is_with_the_consumer_protocol_and_while_a_group_changes_protocol() {
+    run(Simulation::ConsumerGroups, 60);
+}
+
+#[test]
 fn a_seed_replays_step_for_step() {
     for simulation in Simulation::ALL {
         let (first, again, other) = (simulation.trace(7), simulation.trace(7), simulation.trace(8));

@@ -10,7 +10,7 @@ mod stopped;
 use xtask::broker::Kind;
 
 use super::Test;
-use super::clients::CURRENT;
+use super::clients::{CURRENT, NEW_GROUPS};
 use running::Membership;
 
 pub fn tests(against: Kind) -> Vec<Test> {
@@ -39,14 +39,14 @@ pub fn tests(against: Kind) -> Vec<Test> {
         Test::new("replay/backfill", stopped::backfill),
         Test::new("replay/undo-of-kafkas-tool", stopped::undo_of_kafkas_tool),
     ];
-    for client in CURRENT {
+    for client in CURRENT.into_iter().chain(NEW_GROUPS) {
         let name = |story: &str| format!("{client}/replay/{story}");
         slow.push(Test::new(name("ten-rewinds"), move |world| running::ten_rewinds(world, client)));
         slow.push(Test::new(name("skip-before-first-commit"), move |world| {
             skips::before_first_commit(world, client)
         }));
         for (word, membership, has_it) in [
-            ("eager", Membership::Eager, true),
+            ("eager", Membership::Eager, !client.has_new_groups),
             ("cooperative", Membership::Cooperative, client.has_cooperative_rebalancing()),
             ("static", Membership::Static, client.has_static_membership()),
         ] {

@@ -1,10 +1,12 @@
 //! Members share a topic as they come and go, and no record is lost or read twice.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 
 use crate::compat::clients::{CURRENT, Client, Library};
+use crate::compat::command::finish;
 use crate::compat::expect::expect_eq;
 use crate::compat::fixture::{Fixture, places};
 use crate::compat::member::{Member, Subscription, wait_until};
@@ -104,11 +106,40 @@ pub fn static_member_returns(world: &World, client: Client) -> Result<()> {
     steady.revoked.clear();
 
     let owned_before = restarted.owned.clone();
-    drop(restarted);
+    // The consumer protocol keeps an instance id for a killed member until its session ends.
+    if client.has_new_groups {
+        restarted.close()?
+    } else {
+        drop(restarted)
+    }
     let mut restarted = join(&table, "restarted")?;
     table.deal(&mut [&mut steady, &mut restarted])?;
     ensure!(steady.revoked.is_empty(), "the return of a static member caused a rebalance");
     expect_eq("its partitions", restarted.owned, owned_before)
+}
+
+/// Each of two members is replaced by one with the consumer protocol, and then by a classic one again.
+pub fn rolling_move(world: &World, new: Client) -> Result<()> {
+    let mut table = Table::new(world, 6)?;
+    let old = new.library.current();
+    let join = |table: &Table, client, assignor| {
+        world.join(client, Subscription { assignor, ..table.subscription() })
+    };
+    let mut members = vec![join(&table, old, "cooperative")?, join(&table, old, "cooperative")?];
+    table.deal(&mut Vec::from_iter(&mut members))?;
+    let steps =
+        [(new, "", "Consumer"), (new, "", "Consumer"), (old, "eager", "Consumer"), (old, "eager", "Classic")];
+    for (client, assignor, kind) in steps {
+        members.push(join(&table, client, assignor)?);
+        table.deal(&mut Vec::from_iter(&mut members))?;
+        members.remove(0).close()?;
+        table.deal(&mut Vec::from_iter(&mut members))?;
+        let mut list = Command::new(&world.programs.tidelog);
+        let listed =
+            finish(list.args(["-b", &world.bootstrap, "groups", "--list", "--type", kind]), "")?.success()?;
+        ensure!(listed.contains(&table.group), "after {client} came, the group's type is not {kind}");
+    }
+    Ok(())
 }
 
 pub fn mixed(world: &World) -> Result<()> {

@@ -8,7 +8,7 @@ mod records;
 use anyhow::Result;
 
 use super::Test;
-use super::clients::{CURRENT, Client, PINNED};
+use super::clients::{CURRENT, Client, NEW_GROUPS, PINNED};
 use super::world::World;
 
 pub use positions::expect_start_at_end;
@@ -19,7 +19,7 @@ pub fn tests() -> Vec<Test> {
     let all = [CURRENT, PINNED].concat();
     let current_with =
         |feature: fn(Client) -> bool| CURRENT.into_iter().filter(|&client| feature(client)).collect();
-    let table: [(&str, Scenario, Vec<Client>); 14] = [
+    let table: [(&str, Scenario, Vec<Client>); _] = [
         ("resumes-after-kill", positions::resumes_after_both_are_killed, CURRENT.to_vec()),
         ("resumes-after-close", positions::resumes_after_closing, all.clone()),
         ("reset-without-commit", positions::resets_without_a_commit, CURRENT.to_vec()),
@@ -32,6 +32,10 @@ pub fn tests() -> Vec<Test> {
         ("group-eager", groups::eager, all),
         ("group-cooperative", groups::cooperative, current_with(Client::has_cooperative_rebalancing)),
         ("group-static", groups::static_member_returns, current_with(Client::has_static_membership)),
+        ("group", groups::cooperative, NEW_GROUPS.to_vec()),
+        ("group-static", groups::static_member_returns, NEW_GROUPS.to_vec()),
+        ("group-there-and-back", groups::rolling_move, NEW_GROUPS.to_vec()),
+        ("resumes-after-close", positions::resumes_after_closing, NEW_GROUPS[..2].to_vec()),
         ("admin-topics", admin::topic_life, CURRENT.to_vec()),
         ("admin-groups", admin::group_life, CURRENT.to_vec()),
     ];

@@ -180,7 +180,7 @@ pub fn request(group: &str, topic: &Topic, offsets: &[(i32, i64)]) -> OffsetComm
 type Wanted<'a> = &'a [(&'a Topic, &'a [i32])];
 
 /// Versions that ask for one group only take the first.
-fn fetch_request(s: &Session, groups: &[&str], wanted: Option<Wanted>) -> OffsetFetchRequest {
+pub fn fetch_request(s: &Session, groups: &[&str], wanted: Option<Wanted>) -> OffsetFetchRequest {
     if s.version(ApiKey::OffsetFetch) < 8 {
         let topic = |&(topic, partitions): &(&Topic, &[i32])| {
             OffsetFetchRequestTopic::default()

@@ -24,7 +24,7 @@ pub const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 const BROKER_LOGGER: i8 = 8;
 const CLIENT_METRICS: i8 = 16;
-const GROUP: i8 = 32;
+pub const GROUP: i8 = 32;
 
 pub const SET: i8 = 0;
 const DELETE: i8 = 1;

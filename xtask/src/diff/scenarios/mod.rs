@@ -5,6 +5,9 @@ mod cluster;
 mod commits;
 mod config_values;
 mod configs;
+mod consumer;
+mod consumer_groups;
+mod consumer_migration;
 mod fetch;
 mod fetch_sessions;
 mod group_admin;
@@ -63,6 +66,8 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         group_walk::SCENARIOS,
         groups::SCENARIOS,
         group_admin::SCENARIOS,
+        consumer_groups::SCENARIOS,
+        consumer_migration::SCENARIOS,
         commits::SCENARIOS,
         fetch::SCENARIOS,
         fetch_sessions::SCENARIOS,

@@ -33,6 +33,8 @@ apis! {
     AlterConfigs AlterConfigsRequest,
     AlterPartitionReassignments AlterPartitionReassignmentsRequest,
     ApiVersions ApiVersionsRequest,
+    ConsumerGroupDescribe ConsumerGroupDescribeRequest,
+    ConsumerGroupHeartbeat ConsumerGroupHeartbeatRequest,
     CreatePartitions CreatePartitionsRequest,
     CreateTopics CreateTopicsRequest,
     DeleteGroups DeleteGroupsRequest,

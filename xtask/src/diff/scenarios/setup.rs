@@ -63,6 +63,12 @@ impl Session<'_> {
         Ok(Topic { name, id: created.topic_id })
     }
 
+    /// Kafka's group coordinator hears of a topic later than the rest of the broker.
+    pub fn assignable_topic(&mut self, stem: &str, partitions: i32) -> Result<Topic> {
+        let topic = self.topic(stem, partitions, &[])?;
+        self.settle().map(|()| topic)
+    }
+
     /// Kafka's controller answers before its broker has heard of the change.
     pub fn await_partitions(&mut self, name: &str, count: i32) -> Result<()> {
         let latest = |index| ListOffsetsPartition::default().with_partition_index(index).with_timestamp(-1);
