@@ -101,3 +101,23 @@ tests:
           - exp_labels: {severity: critical, node: "1"}
             exp_annotations:
               summary: "Node 1 has 5% of its disk left."
+  - name: a full disk and damage
+    interval: 1m
+    input_series:
+      - series: 'tidelog_disk_refuses_writes{node="1"}'
+        values: 0 1x10
+      - series: 'tidelog_damaged_segments{node="2"}'
+        values: 1x10
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: TidelogWritesRefused
+        exp_alerts:
+          - exp_labels: {severity: critical, node: "1"}
+            exp_annotations:
+              summary: "Node 1 refuses writes, because its disk is full."
+      - eval_time: 6m
+        alertname: TidelogDamagedSegments
+        exp_alerts:
+          - exp_labels: {severity: critical, node: "2"}
+            exp_annotations:
+              summary: "Node 2 has damage that no other replica could mend. Its log names the files."

@@ -60,3 +60,16 @@ groups:
           severity: critical
         annotations:
           summary: "Node {{ $labels.node }} has {{ $value | humanizePercentage }} of its disk left."
+      - alert: TidelogWritesRefused
+        expr: max by (job, node) (tidelog_disk_refuses_writes) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "Node {{ $labels.node }} refuses writes, because its disk is full."
+      - alert: TidelogDamagedSegments
+        expr: max by (job, node) (tidelog_damaged_segments) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Node {{ $labels.node }} has damage that no other replica could mend. Its log names the files."

@@ -9,6 +9,7 @@ mod demo;
 mod failure;
 mod groups;
 mod history;
+mod inspect;
 mod lag;
 mod monitor;
 mod names;
@@ -78,6 +79,8 @@ enum Command {
     /// Show the health of a cluster, spread its replicas, and take brokers out
     #[command(subcommand)]
     Cluster(cluster::Action),
+    /// Check and dump a stopped node's data, and cut damage out of it
+    Inspect(inspect::Args),
 }
 
 fn main() -> ExitCode {
@@ -101,6 +104,7 @@ fn main() -> ExitCode {
         Command::Alerts(action) => run_client(alerts::run(action, &options)),
         Command::Monitor(args) => run_client(monitor::run(args, &options)),
         Command::Cluster(action) => run_client(cluster::run(action, &options)),
+        Command::Inspect(args) => inspect::run(args, options.json),
     };
     outcome.map_or_else(failure::report, |()| ExitCode::SUCCESS)
 }

@@ -22,6 +22,8 @@ pub struct DataDir {
     pub node: BrokerId,
     /// Tells this directory from an earlier one of the same node.
     pub id: Uuid,
+    /// Its id before its metadata was damaged, until it has registered under the new one.
+    pub former_id: Option<Uuid>,
     /// Known once the node has registered.
     pub cluster: Option<Uuid>,
     _lock: File,
@@ -52,7 +54,7 @@ impl DataDir {
         }
         fs::create_dir_all(path).map_err(unusable(path))?;
         let lock = lock(path)?;
-        let (node, id, cluster) = match fs::read(path.join(IDENTITY)) {
+        let Identity { node, id, former_id, cluster } = match fs::read(path.join(IDENTITY)) {
             Ok(bytes) => parse_identity(path, &String::from_utf8_lossy(&bytes))?,
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(unusable(path)(error)),
             Err(_) if has_logs(path) => return Err(incomplete(path, "no identity file")),
@@ -68,11 +70,53 @@ impl DataDir {
         if !path.join(METADATA).exists() {
             return Err(incomplete(path, &format!("no {METADATA}")));
         }
-        Ok(Self { path: path.to_owned(), node, id, cluster, _lock: lock })
+        Ok(Self { path: path.to_owned(), node, id, former_id, cluster, _lock: lock })
+    }
+
+    /// Locks a directory that a broker has used, and changes nothing in it.
+    pub fn open_stopped(path: &Path) -> Result<Self, Error> {
+        let text = fs::read(path.join(IDENTITY)).map_err(|error| {
+            let cause = format!("{} is not a broker's data directory: {IDENTITY}: {error}", path.display());
+            Error::new(cause, "name the directory that `tidelog serve` was given, with --data-dir")
+        })?;
+        let Identity { node, id, former_id, cluster } =
+            parse_identity(path, &String::from_utf8_lossy(&text))?;
+        let lock =
+            File::open(path.join(LOCK)).or_else(|_| File::create(path.join(LOCK))).map_err(unusable(path))?;
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            return Err(Error::new(
+                format!("{} is in use by a broker", path.display()),
+                "stop that broker first",
+            ));
+        }
+        Ok(Self { path: path.to_owned(), node, id, former_id, cluster, _lock: lock })
+    }
+
+    /// Sets the metadata aside and gives where it is. A voter that has forgotten its votes must be somebody else,
+    /// so the id changes first.
+    pub fn replace_metadata(&mut self) -> Result<PathBuf, Error> {
+        (self.former_id, self.id) = (self.former_id.or(Some(self.id)), Uuid::new_v4());
+        let Self { path, node, id, former_id, cluster, .. } = &*self;
+        let (kept, blank) =
+            (path.join(METADATA).with_extension("damaged"), path.join(METADATA).with_extension("new"));
+        let replace = || {
+            write_identity(
+                path,
+                &Identity { node: *node, id: *id, former_id: *former_id, cluster: *cluster },
+            )?;
+            let _ = fs::remove_file(&kept);
+            fs::hard_link(path.join(METADATA), &kept)
+                .or_else(|_| fs::copy(path.join(METADATA), &kept).map(drop))?;
+            File::create(&blank)?;
+            fs::rename(&blank, path.join(METADATA))?;
+            sync_dir(path)
+        };
+        replace().map(|()| kept.clone()).map_err(unusable(path))
     }
 
     pub fn note_cluster(&self, cluster: Uuid) -> Result<(), Error> {
-        write_identity(&self.path, (self.node, self.id, Some(cluster))).map_err(unusable(&self.path))
+        let identity = Identity { node: self.node, id: self.id, former_id: None, cluster: Some(cluster) };
+        write_identity(&self.path, &identity).map_err(unusable(&self.path))
     }
 
     pub fn metadata(&self) -> PathBuf {
@@ -132,25 +176,30 @@ fn sync_dir(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
-/// The node's id, the directory's and the cluster's.
-type Identity = (BrokerId, Uuid, Option<Uuid>);
+struct Identity {
+    node: BrokerId,
+    id: Uuid,
+    former_id: Option<Uuid>,
+    cluster: Option<Uuid>,
+}
 
 /// The identity comes last, so that a directory which has one is whole.
 fn found(path: &Path, node: BrokerId) -> io::Result<Identity> {
-    let identity = (node, Uuid::new_v4(), None);
+    let identity = Identity { node, id: Uuid::new_v4(), former_id: None, cluster: None };
     File::options().create(true).append(true).open(path.join(METADATA))?;
     sync_dir(path)?;
-    write_identity(path, identity)?;
+    write_identity(path, &identity)?;
     // The directory's own name may be new too. A parent that cannot be opened was not made here.
     path.canonicalize()?.ancestors().skip(1).for_each(|parent| drop(sync_dir(parent)));
     Ok(identity)
 }
 
-fn write_identity(path: &Path, (node, id, cluster): Identity) -> io::Result<()> {
+fn write_identity(path: &Path, Identity { node, id, former_id, cluster }: &Identity) -> io::Result<()> {
     let draft = path.join(IDENTITY).with_extension("new");
-    let cluster = cluster.map(|cluster| format!("cluster.id={cluster}\n")).unwrap_or_default();
+    let line = |name, id: &Option<Uuid>| id.map(|id| format!("{name}={id}\n")).unwrap_or_default();
+    let rest = line("former.directory.id", former_id) + &line("cluster.id", cluster);
     let mut file = File::create(&draft)?;
-    file.write_all(format!("format={FORMAT}\nnode.id={node}\ndirectory.id={id}\n{cluster}").as_bytes())?;
+    file.write_all(format!("format={FORMAT}\nnode.id={node}\ndirectory.id={id}\n{rest}").as_bytes())?;
     file.sync_all()?;
     fs::rename(draft, path.join(IDENTITY))?;
     sync_dir(path)
@@ -164,8 +213,13 @@ fn parse_identity(path: &Path, text: &str) -> Result<Identity, Error> {
         return Err(Error::new(cause, "run the newer Tidelog that wrote it"));
     }
     let identity = || {
-        let cluster = field("cluster.id").map(str::parse).transpose().ok()?;
-        Some((BrokerId(field("node.id")?.parse().ok()?), field("directory.id")?.parse().ok()?, cluster))
+        let optional = |name| field(name).map(str::parse).transpose().ok();
+        Some(Identity {
+            node: BrokerId(field("node.id")?.parse().ok()?),
+            id: field("directory.id")?.parse().ok()?,
+            former_id: optional("former.directory.id")?,
+            cluster: optional("cluster.id")?,
+        })
     };
     format.and(identity()).ok_or_else(|| incomplete(path, "its identity file is damaged"))
 }

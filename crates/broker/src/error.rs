@@ -35,7 +35,13 @@ impl From<tidelog_storage::Error> for Error {
 
 impl From<tidelog_quorum::Error> for Error {
     fn from(error: tidelog_quorum::Error) -> Self {
-        let help = "check the disk's space and health, or restore the data directory from a backup";
+        let help = match error.is_damage {
+            true => {
+                "restore the data directory from a backup. A node that has two other voters in --peers fetches \
+                 the metadata from them instead"
+            }
+            false => "check the disk's space and health, then start the broker again",
+        };
         Self::new(format!("the metadata log failed: {error}"), help)
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 
+use parking_lot::Mutex;
 use tidelog_cluster::Command;
 use tidelog_replica::Effect;
 use tidelog_storage::Store;
@@ -12,7 +13,8 @@ use tokio::sync::watch;
 use crate::Error;
 use crate::partition::Partition;
 use crate::replication::Outlets;
-use crate::upkeep::{Chore, SyncQueue};
+use crate::space::Space;
+use crate::upkeep::{Chore, Suspicions, SyncQueue};
 
 /// A start after a crash reads what was written since the last checkpoint, so this bounds its time.
 const MAX_UNSAVED_BYTES: u64 = 512 << 20;
@@ -45,6 +47,12 @@ pub struct Host {
     pub syncs: SyncQueue,
     pub halt: Halt,
     pub outlets: Outlets,
+    pub space: Space,
+    pub suspicions: Suspicions,
+    /// Those that the scrubber has not been able to mend.
+    pub damaged_segments: AtomicU64,
+    /// Held while segments are written anew, by compaction or to mend them.
+    pub rewriting: Mutex<()>,
     chores: mpsc::Sender<Chore>,
     ticks: UnboundedSender<Arc<Partition>>,
     commands: tasks::Sender<Box<Command>>,
@@ -59,15 +67,19 @@ pub struct Queues {
 }
 
 impl Host {
-    pub fn new(store: Store, halt: Halt) -> (Arc<Self>, Queues) {
+    pub fn new(store: Store, space: Space, halt: Halt) -> (Arc<Self>, Queues) {
         let (chores, ticks, commands) =
             (mpsc::channel(), tasks::unbounded_channel(), tasks::channel(MAX_WAITING_COMMANDS));
-        let (syncs, outlets, unsaved_bytes) = Default::default();
+        let (syncs, outlets, unsaved_bytes, suspicions, damaged_segments, rewriting) = Default::default();
         let host = Self {
             store,
             syncs,
             halt,
             outlets,
+            space,
+            suspicions,
+            damaged_segments,
+            rewriting,
             chores: chores.0,
             ticks: ticks.0,
             commands: commands.0,
@@ -81,11 +93,16 @@ impl Host {
             Effect::Sync(durability) => self.syncs.push(partition, durability),
             Effect::Send { to, urgent } => self.outlets.push(to, partition, urgent),
             Effect::Tick => drop(self.ticks.send(partition)),
-            Effect::Ask(command) => drop(self.commands.try_send(command)),
+            Effect::Ask(command) => self.ask(*command),
             Effect::Cut(cut) => self.request(Chore::Cut(partition, cut)),
             // The partition has woken its own watchers.
             Effect::Changed => {}
         }
+    }
+
+    /// Sends a command to the controller. It may be lost.
+    pub fn ask(&self, command: Command) {
+        let _ = self.commands.try_send(Box::new(command));
     }
 
     pub fn request(&self, chore: Chore) {
@@ -94,6 +111,7 @@ impl Host {
     }
 
     pub fn note_written(&self, bytes: usize) {
+        self.space.note_written(bytes);
         let before = self.unsaved_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
         if before < MAX_UNSAVED_BYTES && before + bytes as u64 >= MAX_UNSAVED_BYTES {
             self.request(Chore::Checkpoint);
@@ -106,11 +124,15 @@ impl Host {
 
     /// Halts the node if a sync failed. Anything else can be tried again, and is only logged.
     pub fn report(&self, error: tidelog_storage::Error) {
+        if error.is_out_of_space() {
+            self.space.look();
+        }
         match error {
             tidelog_storage::Error::SyncFailed { .. } => self.halt.pull(error),
             tidelog_storage::Error::Damaged(_) => tracing::error!(
-                "{error}\n  help: stop the broker and restore that file from a backup, or give the records up \
-                 by trimming the partition past them with `tidelog topics trim`"
+                "{error}\n  help: it is mended from another replica, if one has the records. Otherwise stop \
+                 the broker and restore that file from a backup, or give the records up with \
+                 `tidelog inspect cut` or `tidelog topics trim`"
             ),
             _ => tracing::error!("{error}"),
         }

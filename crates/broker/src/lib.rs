@@ -16,6 +16,7 @@ mod error;
 mod groups;
 mod host;
 mod http;
+pub mod inspect;
 mod lag;
 mod lifecycle;
 mod listeners;
@@ -24,6 +25,7 @@ mod partition;
 mod peers;
 mod queries;
 mod replication;
+mod space;
 mod traffic;
 mod upkeep;
 

@@ -23,7 +23,8 @@ use crate::http::Readiness;
 use crate::listeners::Address;
 use crate::node::Node;
 use crate::peers::{Handoffs, Identity, RaftDialer};
-use crate::upkeep::{Upkeep, retention};
+use crate::space::{self, Space};
+use crate::upkeep::{Upkeep, retention, warden};
 use crate::{Config, Error, clock, connection, groups, http, lag, queries, replication};
 
 const WAITING_LINKS: usize = 64;
@@ -57,7 +58,8 @@ impl Broker {
     }
 
     async fn start_unless_halted(config: Arc<Config>, halt: Halt) -> Result<Self, Error> {
-        let data_dir = DataDir::open(&config.data_dir, config.node_id)?;
+        space::draw_on_reserve(&config.data_dir);
+        let mut data_dir = DataDir::open(&config.data_dir, config.node_id)?;
         let (mut sockets, mut endpoints) = (Vec::new(), Vec::new());
         for listener in &config.listeners {
             let socket = listener.address.bind("--listen").await?;
@@ -78,7 +80,8 @@ impl Broker {
         let (queries, incoming_queries) = mpsc::channel(WAITING_LINKS);
         let links = Handoffs { replication, queries };
         let (control, steward) =
-            take_part(&data_dir, (config.clone(), catalog.clone(), halt.clone()), links, &mut tasks).await?;
+            take_part(&mut data_dir, (config.clone(), catalog.clone(), halt.clone()), links, &mut tasks)
+                .await?;
         control.join().await?;
 
         let image = catalog.read().image.clone();
@@ -86,22 +89,25 @@ impl Broker {
         let epoch = control
             .register(registration(&config, &control.me, &image, endpoints, &data_dir, &recovered)?)
             .await?;
-        if let Some(cluster) =
-            catalog.read().image.cluster_id().filter(|id| control.me.cluster.set(*id).is_ok())
-        {
+        let is_news = |id: &Uuid| control.me.cluster.set(*id).is_ok() || data_dir.former_id.is_some();
+        if let Some(cluster) = catalog.read().image.cluster_id().filter(is_news) {
             data_dir.note_cluster(cluster)?;
         }
 
-        let (host, queues) = Host::new(store, halt);
+        let floor = catalog.read().layers().optional("log.disk.min.free.bytes");
+        let space = Space::new(data_dir.path.clone(), floor);
+        let (host, queues) = Host::new(store, space, halt);
         catalog.start_hosting(host.clone(), epoch, recovered);
-        let node = Arc::new(Node::new(data_dir.node, config, catalog, control, watch));
+        let node = Arc::new(Node::new(data_dir.node, config, catalog, control, host.clone(), watch));
         let upkeep = Upkeep::start(&node, &host, queues.chores)?;
         tasks.spawn(replication::keep_links(node.clone(), host.clone(), incoming_links));
         tasks.spawn(replication::tick(node.clone(), host.clone(), queues.ticks));
         tasks.spawn(replication::pass_on(node.clone(), queues.commands));
         tasks.spawn(queries::serve(node.clone(), incoming_queries));
         tasks.spawn(retention::enforce(node.clone(), host.clone()));
+        tasks.spawn(warden::watch(node.clone()));
         tasks.spawn(groups::keep_time(node.clone()));
+        tasks.spawn(groups::losses::enter(node.clone()).await);
         tasks.spawn(lag::keep_watch(node.clone()));
         source.serve(&node);
         let kafka_addresses = sockets.iter().map(address_of).collect();
@@ -160,7 +166,7 @@ impl Broker {
 
 /// Opens the metadata log and, unless this node is on its own, the port for other nodes.
 async fn take_part(
-    data_dir: &DataDir,
+    data_dir: &mut DataDir,
     (config, catalog, halt): (Arc<Config>, SharedCatalog, Halt),
     links: Handoffs,
     tasks: &mut JoinSet<()>,
@@ -168,9 +174,22 @@ async fn take_part(
     let voter = VoterId { node: data_dir.node.0, directory: data_dir.id };
     let cluster = data_dir.cluster.map_or_else(OnceLock::new, OnceLock::from);
     let me = Arc::new(Identity { voter, run: Uuid::new_v4(), cluster, seeds: config.seeds.clone() });
-    let quorum = Quorum::open(&data_dir.metadata(), voter, catalog.clone(), RaftDialer(me.clone())).await?;
+    let quorum = match Quorum::open(&data_dir.metadata(), voter, catalog.clone(), RaftDialer(me.clone()))
+        .await
+    {
+        // The other voters must be a majority without this one.
+        Err(error) if error.is_damage && me.seeds.0.len() > if me.seeds.lists(me.node()) { 2 } else { 0 } => {
+            let kept = data_dir.replace_metadata()?;
+            tracing::error!(
+                "the metadata is damaged ({error}), and is kept as {}. This node fetches it from the others",
+                kept.display()
+            );
+            return Box::pin(take_part(data_dir, (config, catalog, halt), links, tasks)).await;
+        }
+        opened => opened?,
+    };
     let status = quorum.status();
-    if status.members.is_empty() {
+    if status.members.is_empty() && data_dir.former_id.is_none() {
         data_dir.check_blank()?;
     }
 
@@ -247,6 +266,7 @@ fn registration(
         replaces: image.brokers().get(&me.node()).map(|before| before.epoch),
         run: me.run,
         directory: data_dir.id,
+        former_directory: data_dir.former_id,
         endpoints,
         rack: config.layers().text("broker.rack"),
         crashed: !data_dir.take_clean_stop()?,

@@ -15,6 +15,7 @@ use crate::catalog::SharedCatalog;
 use crate::connection::Budget;
 use crate::control::Control;
 use crate::groups::{Groups, SkipCounts};
+use crate::host::Host;
 use crate::peers::{self, Purpose};
 use crate::queries::Lines;
 use crate::traffic::Traffic;
@@ -25,6 +26,7 @@ pub struct Node {
     pub config: Arc<Config>,
     pub catalog: SharedCatalog,
     pub control: Control,
+    pub host: Arc<Host>,
     pub groups: Groups,
     /// `group.audit.enable`.
     pub audits: bool,
@@ -46,6 +48,7 @@ impl Node {
         config: Arc<Config>,
         catalog: SharedCatalog,
         control: Control,
+        host: Arc<Host>,
         watch: Watch,
     ) -> Self {
         let settings = config.layers();
@@ -53,6 +56,7 @@ impl Node {
             id,
             catalog,
             control,
+            host,
             groups: Groups::default(),
             audits: settings.flag("group.audit.enable"),
             lines: Lines::default(),

@@ -1,12 +1,14 @@
 //! A replica behind its lock, and the tasks that wait on it.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tidelog_cluster::Image;
 use tidelog_coordinator::Deliveries;
 use tidelog_replica::{Effect, Policy, Replica};
-use tidelog_storage::{Appended, Error, Log, SharedLog};
+use tidelog_storage::{Appended, Damage, Error, Log, SharedLog};
 use tidelog_wire::batch::OwnedBatch;
 use tidelog_wire::{ErrorCode, LeaderEpoch, Offset, PartitionId, Refusal};
 use tokio::sync::Notify;
@@ -26,6 +28,8 @@ pub struct Partition {
     host: Arc<Host>,
     state: Mutex<State>,
     complaints: Complaints,
+    /// As a follower, it has had no room for its leader's records.
+    turned_away: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -59,6 +63,7 @@ impl Partition {
             host,
             state,
             complaints: Complaints::default(),
+            turned_away: false.into(),
         })
     }
 
@@ -175,8 +180,21 @@ impl Partition {
         block_in_place(|| first.host.store.checkpoint(&distinct)).map_err(|error| first.complain(error))
     }
 
+    pub fn note_turned_away(&self) {
+        if !self.turned_away.swap(true, Relaxed) {
+            self.host.space.alarm.notify_one();
+        }
+    }
+
+    pub fn take_turned_away(&self) -> bool {
+        self.turned_away.swap(false, Relaxed)
+    }
+
     /// Tells the operator what went wrong, and gives what to tell the client.
     pub fn complain(&self, error: Error) -> ErrorCode {
+        if let Error::Damaged(Damage { offset: Some(offset), .. }) = error {
+            self.host.suspicions.add(self.id, (self.own.clone(), offset));
+        }
         if matches!(error, Error::SyncFailed { .. }) || self.complaints.is_due() {
             self.host.report(error);
         }

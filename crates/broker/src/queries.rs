@@ -52,6 +52,9 @@ async fn answer_named(node: &Node, name: &str, question: &[u8]) -> Option<Bytes>
         holds::GetHolds,
         holds::Foresee,
         ListSkips,
+        crate::groups::losses::EnterLosses,
+        crate::upkeep::CopyOf,
+        crate::upkeep::retention::GiveWay,
     }
     None
 }

@@ -33,6 +33,10 @@ pub struct Load {
     pub skipped_offsets: BTreeMap<String, u64>,
     pub disk_bytes: Option<u64>,
     pub disk_free_bytes: Option<u64>,
+    /// The disk is so full that producers are refused.
+    pub refuses_writes: bool,
+    /// Those in which damage has been found and not mended.
+    pub damaged_segments: u64,
     /// Of all its replicas.
     pub log_bytes: u64,
     pub replicas: u64,

@@ -14,12 +14,17 @@ pub(crate) trait Written: Sized {
     fn to_form(self) -> Self::Form;
     fn from_form(form: Self::Form) -> Self;
 
+    /// With a checksum, since redb tests its own only when it opens the file.
     fn encode(self) -> Vec<u8> {
-        postcard::to_stdvec(&self.to_form()).expect("plain data serialises")
+        let mut bytes = postcard::to_stdvec(&self.to_form()).expect("plain data serialises");
+        bytes.extend(crc_fast::crc32_iscsi(&bytes).to_be_bytes());
+        bytes
     }
 
     fn decode(bytes: &[u8]) -> postcard::Result<Self> {
-        postcard::from_bytes(bytes).map(Self::from_form)
+        let checked =
+            bytes.split_last_chunk().filter(|(body, crc)| crc_fast::crc32_iscsi(body).to_be_bytes() == **crc);
+        postcard::from_bytes(checked.ok_or(postcard::Error::DeserializeBadCrc)?.0).map(Self::from_form)
     }
 }
 

@@ -51,13 +51,28 @@ impl fmt::Display for VoterId {
 openraft::declare_raft_types!(Types: D = Vec<u8>, R = (), NodeId = VoterId, Node = BasicNode);
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+#[error("{cause}")]
+pub struct Error {
+    cause: String,
+    /// The file is not what was written, so opening it again will not help.
+    pub is_damage: bool,
+}
 
 impl Error {
     fn new(cause: impl fmt::Display) -> Self {
-        Self(cause.to_string())
+        Self { cause: cause.to_string(), is_damage: false }
     }
+
+    fn damage(cause: impl fmt::Display) -> Self {
+        Self { is_damage: true, ..Self::new(cause) }
+    }
+}
+
+/// Gives the machine all that a stopped node's file holds, committed or not. Opening the file changes it.
+pub fn read(path: &Path, machine: impl Machine) -> Result<(), Error> {
+    machine::Applier::open(store::Store::open(path)?, machine)
+        .and_then(|it| it.apply_all())
+        .map_err(Error::damage)
 }
 
 pub struct Quorum {
@@ -198,7 +213,7 @@ async fn start_raft(
         ..Default::default()
     };
     let store = store::Store::open(path)?;
-    let machine = machine::Applier::open(store.clone(), machine).map_err(Error::new)?;
+    let machine = machine::Applier::open(store.clone(), machine).map_err(Error::damage)?;
     let raft = Raft::new(id, Arc::new(config), network::Network(dialer), store, machine)
         .await
         .map_err(Error::new)?;

@@ -62,6 +62,27 @@ impl<M: Machine> Applier<M> {
         Ok(applier)
     }
 
+    pub fn apply_all(mut self) -> Stored<()> {
+        let entries =
+            self.store.entries(self.applied.last_log_id.map_or(0, |last| last.index.saturating_add(1))..)?;
+        entries.into_iter().try_for_each(|entry| self.apply_one(entry))
+    }
+
+    fn apply_one(&mut self, Entry { log_id, payload }: Entry<Types>) -> Stored<()> {
+        match payload {
+            EntryPayload::Normal(entry) if !entry.is_empty() => {
+                let applied = self.machine.apply(&entry);
+                applied.map_err(|cause| StorageIOError::apply(log_id, AnyError::error(cause)))?;
+            }
+            EntryPayload::Membership(voters) => {
+                self.applied.last_membership = StoredMembership::new(Some(log_id), voters);
+            }
+            EntryPayload::Normal(_) | EntryPayload::Blank => {}
+        }
+        self.applied.last_log_id = Some(log_id);
+        Ok(())
+    }
+
     fn restore(&mut self, saved: Saved) -> Stored<()> {
         let restored = self.machine.restore(&saved.data);
         restored.map_err(|cause| StorageIOError::read_snapshot(None, AnyError::error(cause)))?;
@@ -83,21 +104,7 @@ impl<M: Machine> RaftStateMachine<Types> for Applier<M> {
     where
         I: IntoIterator<Item = Entry<Types>> + Send,
     {
-        let apply = |Entry { log_id, payload }: Entry<Types>| {
-            match payload {
-                EntryPayload::Normal(entry) if !entry.is_empty() => {
-                    let applied = self.machine.apply(&entry);
-                    applied.map_err(|cause| StorageIOError::apply(log_id, AnyError::error(cause)))?;
-                }
-                EntryPayload::Membership(voters) => {
-                    self.applied.last_membership = StoredMembership::new(Some(log_id), voters);
-                }
-                EntryPayload::Normal(_) | EntryPayload::Blank => {}
-            }
-            self.applied.last_log_id = Some(log_id);
-            Ok(())
-        };
-        entries.into_iter().map(apply).collect()
+        entries.into_iter().map(|entry| self.apply_one(entry)).collect()
     }
 
     async fn get_snapshot_builder(&mut self) -> Saver {

@@ -2,13 +2,14 @@
 
 use std::fmt::Debug;
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::ops::RangeBounds;
 use std::path::Path;
 use std::sync::Arc;
 
 use openraft::storage::{LogFlushed, RaftLogStorage};
 use openraft::{AnyError, Entry, LogId, LogState, RaftLogReader, StorageError, StorageIOError, Vote};
-use redb::{Database, ReadableDatabase, ReadableTable, Table, TableDefinition};
+use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, Table, TableDefinition};
 
 use crate::format::Written;
 use crate::{Error, Types, VoterId};
@@ -40,6 +41,21 @@ fn create(path: &Path) -> Fallible<()> {
     Ok(File::open(path.with_file_name("."))?.sync_all()?)
 }
 
+fn unopenable(error: DatabaseError) -> Error {
+    use ErrorKind::{InvalidData, UnexpectedEof};
+    match &error {
+        DatabaseError::Storage(redb::StorageError::Corrupted(_)) | DatabaseError::UpgradeRequired(_) => {
+            Error::damage(error)
+        }
+        DatabaseError::Storage(redb::StorageError::Io(cause))
+            if matches!(cause.kind(), InvalidData | UnexpectedEof) =>
+        {
+            Error::damage(error)
+        }
+        _ => Error::new(error),
+    }
+}
+
 impl Store {
     /// A file that is missing or empty becomes a blank store.
     pub fn open(path: &Path) -> Result<Self, Error> {
@@ -48,7 +64,7 @@ impl Store {
         }
         let database =
             Database::builder().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).create(path);
-        let store = Self(Arc::new(database.map_err(Error::new)?));
+        let store = Self(Arc::new(database.map_err(unopenable)?));
         store.write(|_, _| Ok(())).map_err(Error::new)?;
         Ok(store)
     }
@@ -56,7 +72,9 @@ impl Store {
     /// One transaction, synced before this returns.
     fn write(&self, change: impl FnOnce(&mut Entries<'_>, &mut Values<'_>) -> Fallible<()>) -> Stored<()> {
         let attempt = || -> Fallible<()> {
-            let transaction = self.0.begin_write()?;
+            let mut transaction = self.0.begin_write()?;
+            // Otherwise damage to the last commit passes for a torn write, and a vote or an entry is forgotten.
+            transaction.set_two_phase_commit(true);
             change(&mut transaction.open_table(ENTRIES)?, &mut transaction.open_table(VALUES)?)?;
             Ok(transaction.commit()?)
         };
@@ -75,6 +93,14 @@ impl Store {
         })
     }
 
+    pub fn entries(&self, range: impl RangeBounds<u64>) -> Stored<Vec<Entry<Types>>> {
+        self.read(|transaction| {
+            let table = transaction.open_table(ENTRIES)?;
+            let rows = table.range((range.start_bound().cloned(), range.end_bound().cloned()))?;
+            rows.map(|row| Ok(Written::decode(row?.1.value())?)).collect()
+        })
+    }
+
     pub fn set(&self, key: &str, value: impl Written) -> Stored<()> {
         self.write(|_, values| put(values, key, value))
     }
@@ -90,11 +116,7 @@ impl RaftLogReader<Types> for Store {
     where
         R: RangeBounds<u64> + Clone + Debug + Send,
     {
-        self.read(|transaction| {
-            let table = transaction.open_table(ENTRIES)?;
-            let rows = table.range((range.start_bound().cloned(), range.end_bound().cloned()))?;
-            rows.map(|row| Ok(Written::decode(row?.1.value())?)).collect()
-        })
+        self.entries(range)
     }
 }
 
@@ -166,5 +188,30 @@ mod tests {
 
         fs::write(&path, torn).unwrap();
         assert!(Store::open(&path).is_err(), "a damaged store must not pass for a blank one");
+    }
+
+    #[test]
+    fn a_flipped_byte_is_harmless_or_called_damage_and_never_takes_a_vote_back() {
+        let dir = tempfile::tempdir().unwrap();
+        let (path, copy) = (dir.path().join("raft"), dir.path().join("copy"));
+        let store = Store::open(&path).unwrap();
+        let votes = [1, 2].map(|term| Vote::new(term, VoterId::default()));
+        votes.iter().for_each(|vote| store.set(VOTE, *vote).unwrap());
+        // As a crash leaves it.
+        let bytes = fs::read(&path).unwrap();
+
+        let mut found = 0;
+        let used = (0..bytes.len()).step_by(4096).filter(|page| bytes[*page] != 0);
+        for place in used.flat_map(|page| [page, page + 12, page + 40, page + 100, page + 200]) {
+            let mut damaged = bytes.clone();
+            damaged[place] ^= 0x10;
+            fs::write(&copy, damaged).unwrap();
+            match Store::open(&copy) {
+                Ok(store) => assert_eq!(store.get(VOTE).unwrap(), Some(votes[1]), "byte {place}"),
+                Err(error) if error.is_damage => found += 1,
+                Err(error) => panic!("byte {place}: {error}"),
+            }
+        }
+        assert!(found > 0);
     }
 }

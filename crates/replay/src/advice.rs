@@ -12,7 +12,9 @@ pub fn reason(skip: &Skip) -> String {
             "a consumer restarted before the group's first commit, and began at the end".into()
         }
         (Cause::Retention, Some(cap)) => {
-            format!("the retention hold reached its cap of {cap} bytes, and gave way")
+            format!(
+                "the retention hold gave way, at its cap of {cap} bytes or because a disk was nearly full"
+            )
         }
         (Cause::Retention, None) if skip.recover_from.is_some() || skip.recovered => {
             "deletion passed the group's position, and the consumer jumped to the end".into()
@@ -23,6 +25,7 @@ pub fn reason(skip: &Skip) -> String {
             "the group's commit expired, and the consumer began again at the end".into()
         }
         (Cause::Reset, _) => "the group was moved forward".into(),
+        (Cause::Damage, _) => "the records were damaged on disk, and an operator cut them out".into(),
     }
 }
 
@@ -43,7 +46,7 @@ pub fn setting(skip: &Skip) -> Option<String> {
         Cause::AddedPartition => Some("added.partitions=earliest".to_owned()),
         // The commits of a held group do not expire.
         Cause::ExpiredCommit => Some(hold(FIRST_HOLD_BYTES)),
-        Cause::Reset => None,
+        Cause::Reset | Cause::Damage => None,
     }
 }
 

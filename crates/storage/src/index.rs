@@ -30,7 +30,11 @@ impl IndexEntry {
     fn read(file: &dyn File, place: usize) -> Option<Self> {
         let mut bytes = [0; ENTRY_BYTES];
         file.read_at((place * ENTRY_BYTES) as u64, &mut bytes).ok()?;
-        let [offset, position, max_timestamp_before, records_before, chain_before] = get_checked(&bytes)?;
+        Self::decode(&bytes)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let [offset, position, max_timestamp_before, records_before, chain_before] = get_checked(bytes)?;
         Some(Self {
             offset: Offset(offset),
             position: position as u64,

@@ -14,20 +14,23 @@ mod cut;
 mod disk;
 mod epochs;
 mod error;
+mod give_up;
 mod index;
 mod journal;
 mod log;
+mod mend;
 mod names;
 mod producers;
 mod recovery;
 mod scan;
+mod scrub;
 mod segment;
 mod state;
 mod store;
 
 pub use compaction::CompactionPolicy;
 pub use cut::{Beginning, Cut};
-pub use disk::{Disk, File, OsDisk, Syncable};
+pub use disk::{Disk, File, OsDisk, Overlay, Syncable};
 pub use error::{Damage, Error, Result};
 pub use log::{
     Annotations, Appended, Backlog, Copied, Excerpt, Found, Gauge, Log, Read, ReadLimits, RetentionPolicy,
@@ -35,4 +38,5 @@ pub use log::{
 };
 pub use producers::Producer;
 pub use recovery::{Recovered, Unusable};
+pub use scrub::{Flaw, Scrub};
 pub use store::{SharedLog, Store};

@@ -31,13 +31,12 @@ pub type Recovered = BTreeMap<PartitionId, Result<Log, Unusable>>;
 pub enum Unusable {
     #[error(
         "{damage}; the records up to offset {synced} had been synced\n  help: restore that file from a backup, \
-         or give those records up by deleting {}; then start the broker again",
-        dir.join(names::DAMAGED).display()
+         or give those records up with `tidelog inspect cut`; then start the broker again"
     )]
     Tail { damage: Damage, synced: Offset, dir: PathBuf },
     #[error(
-        "{damage}\n  help: restore that file from a backup, or move {} away to start this partition empty; \
-         then start the broker again",
+        "{damage}\n  help: restore that file from a backup, try `tidelog inspect cut`, or move {} away to start \
+         this partition empty; then start the broker again",
         dir.display()
     )]
     Saved { damage: Damage, dir: PathBuf },

@@ -246,9 +246,14 @@ impl Segment {
         if trusted_from.load(Ordering::SeqCst) < self.summary.size
             && !self.files.data.is_cached(range.clone())
         {
-            trusted_from.fetch_max(self.summary.size, Ordering::SeqCst);
+            self.distrust();
         }
         range.start >= trusted_from.load(Ordering::SeqCst)
+    }
+
+    /// Has all that it holds so far checked when it is read.
+    pub fn distrust(&self) {
+        self.files.trusted_from.fetch_max(self.summary.size, Ordering::SeqCst);
     }
 
     pub fn scan_at(&self, read_ahead: usize, position: u64, offset: Offset) -> Scanner<'_> {

@@ -23,7 +23,7 @@ struct SkippedRange {
     partition: i32,
     first: i64,
     last: i64,
-    /// `no_commit`, `retention`, `added_partition`, `expired_commit` or `reset`.
+    /// `no_commit`, `retention`, `added_partition`, `expired_commit`, `reset` or `damage`.
     cause: &'static str,
     /// False if the group may have read them after all.
     certain: bool,

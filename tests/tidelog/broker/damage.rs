@@ -116,21 +116,6 @@ fn damage_after_a_clean_stop_is_named_and_only_what_can_be_vouched_for_is_served
 }
 
 #[test]
-fn an_operator_can_give_up_damaged_records_as_the_message_says() {
-    let (mut broker, topic) = filled(&[NO_JOURNAL]);
-    broker.kill();
-    let file = segments(&broker, &topic).remove(0);
-    edit(&file, |bytes| bytes[second_batch() + 70] ^= 4);
-    assert_withheld(&mut broker, &topic, &file);
-
-    let note = file.with_file_name("damaged");
-    assert_mentions(&broker.log(), &[&format!("deleting {}", note.display())]);
-    broker.stop();
-    fs::remove_file(note).unwrap();
-    assert_eq!(values_in(&crash(&mut broker).read_log(&topic, 0)), ["first"]);
-}
-
-#[test]
 fn a_segment_that_shrank_after_a_clean_stop_is_named_and_can_be_moved_away() {
     let (mut broker, topic) = filled(&[]);
     broker.stop();

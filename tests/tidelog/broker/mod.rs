@@ -4,6 +4,7 @@ mod admin;
 mod commits;
 mod connections;
 mod damage;
+mod disk;
 mod extension;
 mod fetch;
 mod fetch_sessions;
@@ -18,10 +19,8 @@ mod samples;
 mod settings;
 mod versions;
 
-use std::fs;
-use std::path::PathBuf;
-
 use crate::support::Broker;
+use crate::support::files::segments;
 use crate::support::requests::Topic;
 use crate::support::wire::Client;
 
@@ -39,16 +38,6 @@ fn start(broker_settings: &[&str], topic_settings: &[&str]) -> (Broker, Client, 
 fn crash(broker: &mut Broker) -> Client {
     broker.restart();
     broker.client()
-}
-
-/// The data files of the topic's first partition, oldest first.
-fn segments(broker: &Broker, topic: &Topic) -> Vec<PathBuf> {
-    let name = format!("{}-0.{}", topic.name.as_str(), tidelog_wire::TopicId(topic.id));
-    let entries = fs::read_dir(broker.data_dir().join("logs").join(name)).unwrap();
-    let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "log"));
-    files.sort();
-    files
 }
 
 #[track_caller]

@@ -4,6 +4,7 @@ mod cluster;
 mod config;
 mod connecting;
 mod groups;
+mod inspect;
 mod manual;
 mod records;
 mod replays;

@@ -1,6 +1,7 @@
 //! Clusters of real brokers, under the faults and mistakes that an operator meets.
 
 mod acks;
+mod disks;
 mod failover;
 mod mistakes;
 mod replicas;

@@ -2,6 +2,7 @@
 
 pub mod batches;
 pub mod cluster;
+pub mod files;
 pub mod http;
 pub mod requests;
 pub mod wire;

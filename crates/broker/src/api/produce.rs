@@ -185,6 +185,7 @@ async fn check_request(
                         "Only the broker writes to this topic.",
                     ));
                 }
+                node.host.space.admit_producer()?;
                 Ok((partition.clone(), policy.clone(), acks))
             })();
             let records = data.records.clone().unwrap_or_default();

@@ -120,7 +120,8 @@ impl Control {
             voters.insert(id, address.clone());
         }
         let is_founder = me.seeds.0.keys().next().is_none_or(|first| *first == me.node());
-        let founds = is_founder && voters.len() >= me.seeds.0.len();
+        // A node that has only lost its metadata belongs to a cluster already.
+        let founds = is_founder && me.cluster.get().is_none() && voters.len() >= me.seeds.0.len();
         if founds {
             self.quorum.found(voters).await?;
         }

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod holds;
 mod hosted;
+pub mod losses;
 mod offsets_log;
 mod surroundings;
 

@@ -39,6 +39,8 @@ impl Query for OwnLoad {
                 .into(),
             disk_bytes: disk.as_ref().map(|disk| disk.f_blocks * disk.f_frsize),
             disk_free_bytes: disk.as_ref().map(|disk| disk.f_bavail * disk.f_frsize),
+            refuses_writes: node.host.space.admit_producer().is_err(),
+            damaged_segments: node.host.damaged_segments.load(Relaxed),
             ..Load::default()
         };
         let (hosted, mut led) = (Vec::from_iter(node.catalog.read().hosted().cloned()), Vec::new());

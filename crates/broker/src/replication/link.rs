@@ -80,7 +80,7 @@ impl Link<'_> {
                     let ((id, mut message), records): ((PartitionId, Message), _) =
                         postcard::take_from_bytes(&frame[SIZE_BYTES..]).map_err(io::Error::other)?;
                     message.records = frame.slice_ref(records);
-                    self.deliver(id, &message);
+                    self.deliver(id, message);
                 }
             }
             if buffer.len() > MAX_FRAME_BYTES {
@@ -96,24 +96,32 @@ impl Link<'_> {
     }
 
     /// A message for a partition that is not here yet is dropped. Its replica speaks first when it is.
-    fn deliver(&self, id: PartitionId, message: &Message) {
+    fn deliver(&self, id: PartitionId, mut message: Message) {
         let Some(partition) = self.node.catalog.read().partition(id).cloned() else { return };
+        let is_internal = || self.node.catalog.read().topic(id.topic).is_ok_and(|topic| topic.is_internal());
+        let has_no_room = self.host.space.is_critical() && !message.records.is_empty() && !is_internal();
+        if has_no_room {
+            // The rest of the message says what may be deleted.
+            message.records.clear();
+            partition.note_turned_away();
+        }
         self.host.note_written(message.records.len());
-        let failed = loop {
-            match partition
-                .change(|replica| replica.receive((clock::steady_ms(), clock::wall_ms()), self.peer, message))
-            {
-                Ok(Ok(Received::Done)) | Err(_) => return,
+        let stored = loop {
+            match partition.change(|replica| {
+                replica.receive((clock::steady_ms(), clock::wall_ms()), self.peer, &message)
+            }) {
+                Ok(Ok(Received::Done)) | Err(_) => break Ok(()),
                 Ok(Ok(Received::NeedsSegment)) => match partition.add_segment() {
                     Ok(()) => {}
-                    Err(code) => break code,
+                    failed => break failed,
                 },
-                Ok(Err(error)) => break partition.complain(error),
+                Ok(Err(error)) => break Err(partition.complain(error)),
             }
         };
-        tracing::debug!("a follower could not store its leader's records: {failed}");
-        self.resting.lock().insert(id, Instant::now() + RETRY_DELAY);
-        let _ = partition.change(|replica| replica.reset_link(self.peer));
+        if stored.is_err() || has_no_room {
+            self.resting.lock().insert(id, Instant::now() + RETRY_DELAY);
+            let _ = partition.change(|replica| replica.reset_link(self.peer));
+        }
     }
 
     async fn send(&self, mut socket: WriteHalf<'_>) -> io::Result<Infallible> {

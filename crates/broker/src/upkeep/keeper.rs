@@ -39,7 +39,10 @@ pub(super) fn run(node: &Node, host: &Host, chores: &mpsc::Receiver<Chore>) {
                         return host.halt.pull(error);
                     }
                 }
-                Chore::Trim(starts) => outcome = outcome.and(trim(node, host, starts)),
+                Chore::Trim(starts) => {
+                    forget_old(node);
+                    outcome = outcome.and(trim(host, starts));
+                }
                 Chore::Stop => return,
             }
         }
@@ -101,12 +104,15 @@ fn retire(node: &Node, host: &Host, retiring: &mut Vec<(Arc<str>, PartitionId)>)
     Ok(())
 }
 
-fn trim(node: &Node, host: &Host, starts: Vec<(Arc<Partition>, Offset)>) -> Result<()> {
+fn forget_old(node: &Node) {
     let forgotten_ms = clock::wall_ms() - node.config.layers().number::<i64>("producer.id.expiration.ms");
     for partition in hosted(node) {
         let _ = partition.change(|replica| replica.log_mut().forget_producers_unseen_since(forgotten_ms));
         partition.deliveries.lock().forget_old(clock::steady_ms());
     }
+}
+
+pub(super) fn trim(host: &Host, starts: Vec<(Arc<Partition>, Offset)>) -> Result<()> {
     let trimmed = starts.into_iter().filter_map(|(partition, start)| {
         let trim = |replica: &mut Replica| {
             let may = replica.leader().is_some() && start <= replica.log().committed();

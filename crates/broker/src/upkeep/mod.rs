@@ -3,12 +3,15 @@
 mod cleaner;
 mod keeper;
 pub mod retention;
+mod scrubber;
 mod syncer;
+pub mod warden;
 
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 pub use keeper::Chore;
+pub use scrubber::{CopyOf, Suspicions};
 pub use syncer::SyncQueue;
 
 use crate::Error;
@@ -29,6 +32,9 @@ impl Upkeep {
         let mut upkeep = Self { host: host.clone(), cleaning: Some(cleaning), threads: Vec::new() };
         upkeep.spawn("sync", node, |node, host| syncer::run(&node.config, host))?;
         upkeep.spawn("keeper", node, move |node, host| keeper::run(node, host, &chores))?;
+        let ((wake, woken), runtime) = (mpsc::channel(), tokio::runtime::Handle::current());
+        *host.suspicions.wake.lock() = Some(wake);
+        upkeep.spawn("scrubber", node, move |node, _| scrubber::run(node, runtime, &woken))?;
         if node.config.layers().flag("log.cleaner.enable") {
             upkeep.spawn("cleaner", node, move |node, host| cleaner::run(node, host, &stop_cleaning))?;
         }
@@ -51,6 +57,7 @@ impl Upkeep {
 impl Drop for Upkeep {
     fn drop(&mut self) {
         self.cleaning = None;
+        *self.host.suspicions.wake.lock() = None;
         self.host.syncs.close();
         self.host.request(Chore::Stop);
         self.threads.drain(..).for_each(|thread| drop(thread.join()));

@@ -19,6 +19,8 @@ pub struct Registration {
     pub replaces: Option<BrokerEpoch>,
     pub run: Uuid,
     pub directory: Uuid,
+    /// The id that this directory had before its metadata was damaged. Its logs are still the same.
+    pub former_directory: Option<Uuid>,
     pub endpoints: Vec<Endpoint>,
     pub rack: Option<String>,
     /// The last run did not stop cleanly, so what it had not synced may be gone.
@@ -42,7 +44,9 @@ impl Controller {
         if self.image.cluster_id().is_none() {
             self.record(Record::Founded(new.cluster_id));
         }
-        let same_disk = before.as_ref().is_some_and(|before| before.directory == new.directory);
+        let same_disk = before
+            .as_ref()
+            .is_some_and(|it| it.directory == new.directory || Some(it.directory) == new.former_directory);
         let broker = Broker {
             epoch: BrokerEpoch(self.image.last_broker_epoch().0 + 1),
             run: new.run,

@@ -3,6 +3,7 @@
 mod audit;
 mod chronicle;
 mod commits;
+mod damage;
 mod guards;
 mod judge;
 mod outsiders;

@@ -27,7 +27,7 @@ pub struct Trim {
 
 impl Case<'_> {
     /// The first offset that the group may still need.
-    fn needs_from(&self, part: &Part) -> Option<Offset> {
+    pub(super) fn needs_from(&self, part: &Part) -> Option<Offset> {
         match self.dossier.marks.get(part) {
             Some(mark) if mark.is_guess() => Some(Offset(0)),
             Some(mark) => self.committed(part).max(mark.earliest()),

@@ -130,6 +130,15 @@ impl Shard {
         Ok(skips)
     }
 
+    /// These records have been cut out of their logs. Telling it twice does no harm.
+    pub fn enter_losses(&mut self, now: Now, losses: &[(Part, Range<Offset>)], effects: &mut Effects) {
+        for id in self.groups.keys().cloned().collect::<Vec<_>>() {
+            self.case(now, &id, effects, |case| {
+                losses.iter().for_each(|(part, lost)| case.enter_loss(part, lost))
+            });
+        }
+    }
+
     pub fn dismiss(&mut self, now: Now, group: &str, id: u64, effects: &mut Effects) -> Result<(), Refusal> {
         let entry = self.skips(Some(group))?.into_iter().find(|entry| entry.skip.id == id);
         let missing =

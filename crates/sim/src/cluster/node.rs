@@ -168,6 +168,7 @@ impl World {
             replaces: process.image.brokers().get(&id).map(|before| before.epoch),
             run: run.uuid(),
             directory: self.nodes[run.node].directory,
+            former_directory: None,
             endpoints: Vec::new(),
             rack: None,
             crashed: process.crashed_before,

@@ -1,6 +1,7 @@
 //! The file system as storage sees it, so that a simulated one can take its place.
 
 mod os;
+mod overlay;
 
 use std::fmt::Debug;
 use std::io::IoSlice;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use os::OsDisk;
+pub use overlay::Overlay;
 
 use crate::Result;
 
@@ -54,6 +56,9 @@ pub trait File: Debug + Send + Sync {
     fn is_cached(&self, _range: Range<u64>) -> bool {
         false
     }
+
+    /// Drops what is synced of the range from the page cache.
+    fn uncache(&self, _range: Range<u64>) {}
 
     /// The operating system's handle, if there is one, for `sendfile`.
     fn os_handle(&self) -> Result<Option<Arc<std::fs::File>>> {

@@ -6,11 +6,12 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::{fs, thread};
 
 use parking_lot::Mutex;
+use rustix::io::Errno;
 
 use super::{Disk, File, Syncable};
 use crate::{Error, Result};
@@ -34,7 +35,7 @@ pub struct OsDisk {
 #[derive(Debug)]
 struct Pool {
     open: Mutex<VecDeque<Weak<OsFile>>>,
-    capacity: usize,
+    capacity: AtomicUsize,
 }
 
 #[derive(Debug)]
@@ -55,10 +56,22 @@ struct Slot {
 impl OsDisk {
     pub fn new(max_open_files: usize) -> Self {
         Self {
-            pool: Arc::new(Pool { open: Mutex::default(), capacity: max_open_files }),
+            pool: Arc::new(Pool { open: Mutex::default(), capacity: max_open_files.into() }),
             failed: false.into(),
             syncing: std::iter::repeat_with(Mutex::default).take(SYNC_LOCKS).collect(),
         }
+    }
+
+    /// Closes files if more than this are open.
+    pub fn limit_open_files(&self, count: usize) {
+        if self.pool.capacity.swap(count, Ordering::Relaxed) > count {
+            self.pool.trim(|_| count);
+        }
+    }
+
+    /// Closes half of the open files, for a process that has run out of handles.
+    pub fn shed_files(&self) {
+        self.pool.trim(|open| open / 2);
     }
 
     fn file(&self, path: &Path) -> Arc<OsFile> {
@@ -73,10 +86,29 @@ impl OsDisk {
 
 impl Pool {
     fn admit(&self, file: Weak<OsFile>) {
+        self.open.lock().push_back(file);
+        self.trim(|_| self.capacity.load(Ordering::Relaxed));
+    }
+
+    /// Does something that needs a handle. If there is none to be had, it gives up its own and tries again.
+    fn with_room<T>(&self, attempt: impl Fn() -> io::Result<T>) -> io::Result<T> {
+        loop {
+            match attempt() {
+                Err(error)
+                    if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE))
+                        && !self.open.lock().is_empty() =>
+                {
+                    self.trim(|open| open / 2)
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn trim(&self, wanted: impl FnOnce(usize) -> usize) {
         let mut open = self.open.lock();
-        open.push_back(file);
-        let mut chances = open.len();
-        while open.len() > self.capacity {
+        let (mut chances, wanted) = (open.len(), wanted(open.len()));
+        while open.len() > wanted {
             let Some(oldest) = open.pop_front().and_then(|file| file.upgrade()) else { continue };
             let mut slot = oldest.slot.lock();
             if std::mem::take(&mut slot.used) && chances > 0 {
@@ -96,8 +128,15 @@ impl OsFile {
         if let Some(handle) = &slot.handle {
             return Ok(handle.clone());
         }
-        let opened =
-            fs::File::options().read(true).write(true).create(create).truncate(false).open(&self.path);
+        // Making room takes the locks of other files, and perhaps of this one.
+        drop(slot);
+        let open =
+            || fs::File::options().read(true).write(true).create(create).truncate(false).open(&self.path);
+        let opened = self.pool.with_room(open);
+        let mut slot = self.slot.lock();
+        if let Some(handle) = &slot.handle {
+            return Ok(handle.clone());
+        }
         let handle = Arc::new(opened.map_err(Error::io(&self.path))?);
         slot.handle = Some(handle.clone());
         drop(slot);
@@ -151,13 +190,27 @@ impl File for OsFile {
 
     #[cfg(target_os = "linux")]
     fn is_cached(&self, range: Range<u64>) -> bool {
+        use nix::sys::resource::{UsageWho, getrusage};
         const PROBE_EVERY_BYTES: usize = 256 << 10;
         let Ok(handle) = self.handle(false) else { return false };
         let last = range.end.saturating_sub(1);
-        range.step_by(PROBE_EVERY_BYTES).chain([last]).all(|position| {
+        // A probe that misses starts a read, and a fast device may finish that in time for it to succeed.
+        let blocks_read = || getrusage(UsageWho::RUSAGE_THREAD).map(|usage| usage.block_reads());
+        let before = blocks_read();
+        let is_there = range.step_by(PROBE_EVERY_BYTES).chain([last]).all(|position| {
             let flags = rustix::io::ReadWriteFlags::NOWAIT;
             rustix::io::preadv2(&handle, &mut [io::IoSliceMut::new(&mut [0])], position, flags) == Ok(1)
-        })
+        });
+        is_there && blocks_read() == before
+    }
+
+    #[cfg(target_os = "linux")]
+    fn uncache(&self, range: Range<u64>) {
+        if let (Ok(handle), Some(size)) =
+            (self.handle(false), std::num::NonZero::new(range.end - range.start))
+        {
+            let _ = rustix::fs::fadvise(&handle, range.start, Some(size), rustix::fs::Advice::DontNeed);
+        }
     }
 
     fn os_handle(&self) -> Result<Option<Arc<fs::File>>> {
@@ -190,7 +243,7 @@ impl Disk for OsDisk {
 
     fn list(&self, dir: &Path) -> Result<Vec<String>> {
         let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
-        let names = fs::read_dir(dir).and_then(|entries| entries.map(name).collect());
+        let names = self.pool.with_room(|| fs::read_dir(dir)).and_then(|entries| entries.map(name).collect());
         let mut names: Vec<_> = names.map_err(Error::io(dir))?;
         names.sort_unstable();
         Ok(names)
@@ -201,7 +254,8 @@ impl Disk for OsDisk {
     }
 
     fn remove_dir(&self, dir: &Path) -> Result<()> {
-        tolerate(io::ErrorKind::NotFound, fs::remove_dir_all(dir)).map_err(Error::io(dir))
+        tolerate(io::ErrorKind::NotFound, self.pool.with_room(|| fs::remove_dir_all(dir)))
+            .map_err(Error::io(dir))
     }
 
     fn sync(&self, targets: &[Syncable]) -> Result<()> {
@@ -254,7 +308,8 @@ impl OsDisk {
                 self.judge(handle.sync_data().map_err(|cause| failed(file.path(), cause)))
             }
             Syncable::Dir(dir) => {
-                fs::File::open(dir).map_err(Error::io(dir))?.sync_all().map_err(|cause| failed(dir, cause))
+                let opened = self.pool.with_room(|| fs::File::open(dir));
+                opened.map_err(Error::io(dir))?.sync_all().map_err(|cause| failed(dir, cause))
             }
         }
     }

@@ -132,7 +132,7 @@ impl Log {
 
 /// An empty batch for offsets that compaction has emptied. With it, recovery can still take any gap in an
 /// uncompacted segment for damage.
-fn filler(from: Offset, to: Offset, epoch: LeaderEpoch) -> BatchHeader {
+pub(crate) fn filler(from: Offset, to: Offset, epoch: LeaderEpoch) -> BatchHeader {
     let header = BatchHeader {
         base_offset: from,
         size: HEADER_BYTES,

@@ -17,6 +17,7 @@ use tidelog_wire::{LeaderEpoch, Offset};
 pub use append::{Appended, RollPolicy};
 use backlog::Places;
 pub use backlog::{Backlog, Gauge};
+pub(crate) use copy::filler;
 pub use copy::{Annotations, Copied, Excerpt};
 pub use read::{Read, ReadLimits, Seek, Slice};
 pub use retention::RetentionPolicy;
@@ -60,6 +61,10 @@ impl Log {
             saved_revision: 0,
             places: OnceLock::new(),
         }
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
     }
 
     pub fn start(&self) -> Offset {

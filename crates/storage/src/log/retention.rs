@@ -44,6 +44,11 @@ impl Log {
         going.last().map(|last| last.end).filter(|start| *start > self.facts.start)
     }
 
+    /// What starting at `start` would free.
+    pub fn bytes_before(&self, start: Offset) -> u64 {
+        self.segments.iter().map(|it| &it.summary).take_while(|it| it.end <= start).map(|it| it.size).sum()
+    }
+
     /// Makes the records before `start` unreadable. Says whether there were any.
     pub fn advance_start(&mut self, start: Offset) -> bool {
         assert!(start <= self.facts.end, "a log cannot start after its end");

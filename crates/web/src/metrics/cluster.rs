@@ -32,10 +32,12 @@ const KAFKA_LAG_EXPORTER: [OfPartition; 2] = [
 ];
 
 #[rustfmt::skip]
-const LOADS: [OfNode; 8] = [
+const LOADS: [OfNode; 10] = [
     ("tidelog_connections", "The open connections of clients.", |it| Some(it.connections)),
     ("tidelog_disk_size_bytes", "The size of the data directory's file system.", |it| it.disk_bytes),
     ("tidelog_disk_free_bytes", "The room that is left on it.", |it| it.disk_free_bytes),
+    ("tidelog_disk_refuses_writes", "1 while the disk is so full that producers are refused.", |it| Some(it.refuses_writes.into())),
+    ("tidelog_damaged_segments", "The segments with damage that has not been mended.", |it| Some(it.damaged_segments)),
     ("tidelog_log_size_bytes", "The size of the node's replicas.", |it| Some(it.log_bytes)),
     ("tidelog_replicas", "The replicas on the node.", |it| Some(it.replicas)),
     ("tidelog_leaders", "The partitions that the node leads.", |it| Some(it.leaders)),

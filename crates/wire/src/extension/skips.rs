@@ -55,11 +55,19 @@ pub enum Cause {
     AddedPartition,
     ExpiredCommit,
     Reset,
+    /// An operator cut damaged records out of the log.
+    Damage,
 }
 
 impl Cause {
-    pub const ALL: [Self; 5] =
-        [Self::NoCommit, Self::Retention, Self::AddedPartition, Self::ExpiredCommit, Self::Reset];
+    pub const ALL: [Self; 6] = [
+        Self::NoCommit,
+        Self::Retention,
+        Self::AddedPartition,
+        Self::ExpiredCommit,
+        Self::Reset,
+        Self::Damage,
+    ];
 
     /// As JSON spells it.
     pub fn name(self) -> &'static str {
@@ -69,6 +77,7 @@ impl Cause {
             Self::AddedPartition => "added_partition",
             Self::ExpiredCommit => "expired_commit",
             Self::Reset => "reset",
+            Self::Damage => "damage",
         }
     }
 }

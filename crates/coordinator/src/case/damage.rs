@@ -1,0 +1,31 @@
+//! Records that were cut out of a log because they were damaged.
+
+use std::ops::Range;
+
+use tidelog_wire::Offset;
+use tidelog_wire::extension::skips::Cause;
+
+use super::Case;
+use crate::dossier::ledger::Circumstances;
+use crate::{Part, Skipped};
+
+impl Case<'_> {
+    /// Enters what the group had yet to read of them.
+    pub fn enter_loss(&mut self, part: &Part, lost: &Range<Offset>) {
+        let Some(topic_id) = self.dossier.topics.get(&part.0).map(|topic| Some(topic.id)) else { return };
+        let position = self.needs_from(part);
+        let (cause, certain) = (Cause::Damage, position.is_some());
+        let how = Circumstances { topic_id, cause, certain, deleted: true, hold_bytes: None };
+        let unread = lost.start.max(position.unwrap_or_default())..lost.end;
+        for range in self.dossier.ledger.news(part, topic_id, unread) {
+            self.note_all(self.dossier.ledger.enter(self.now.wall_ms, part, range.clone(), how));
+            self.effects.skipped.push(Skipped {
+                group: self.id().clone(),
+                part: part.clone(),
+                range,
+                cause,
+                certain,
+            });
+        }
+    }
+}
