@@ -1,6 +1,6 @@
 """The consumer groups of `cargo xtask lag`: each plays one story with librdkafka until it is killed.
 
-Arguments: addresses, the broker's window in seconds, and `transactions` if the broker has them.
+Arguments: addresses, and the broker's window in seconds.
 """
 
 import os
@@ -98,6 +98,7 @@ STORIES: list[Callable[[], None]] = [
     stuck,
     by_hand,
     restless,
+    behind_a_marker,
 ]
 
 
@@ -117,7 +118,7 @@ def main() -> None:
         os._exit(1)
 
     threading.excepthook = fail
-    for story in STORIES + [behind_a_marker] * ("transactions" in sys.argv):
+    for story in STORIES:
         threading.Thread(target=story, daemon=True).start()
     while True:
         for index in range(PARTITIONS):

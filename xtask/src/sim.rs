@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use xtask::{process, workspace};
 
-const SIMULATIONS: [&str; 4] = ["storage", "cluster", "groups", "consumer-groups"];
+const SIMULATIONS: [&str; 5] = ["storage", "cluster", "groups", "consumer-groups", "transactions"];
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -14,7 +14,7 @@ func audit(admin *kadm.Client) {
 	ctx := context.Background()
 	var ends kadm.ListedOffsets
 	insist("list the ends", func() (err error) {
-		ends, err = admin.ListEndOffsets(ctx, append(topicNames(), "__consumer_offsets")...)
+		ends, err = admin.ListEndOffsets(ctx, append(topicNames(), transfers.name, "__consumer_offsets", "__transaction_state")...)
 		return errors.Join(err, ends.Error())
 	})
 	ends.Each(func(end kadm.ListedOffset) { emit("end", partition{end.Topic, end.Partition}, end.Offset) })

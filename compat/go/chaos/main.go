@@ -75,6 +75,7 @@ func connect(name string, options ...kgo.Opt) *kgo.Client {
 	// The members build their own requests for offsets, and these versions name topics and one group.
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.OffsetCommit.Int16(), 9)
+	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 5)
 	versions.SetMaxKeyVersion(kmsg.OffsetFetch.Int16(), 7)
 	prefix := func() string { return time.Now().UTC().Format("15:04:05.000 ") + name + " " }
 	client, err := kgo.NewClient(append(options,
@@ -115,7 +116,7 @@ func every(ctx context.Context, pause time.Duration, step func()) {
 }
 
 func createTopics(admin *kadm.Client) {
-	for _, topic := range topics {
+	for _, topic := range append(topics, transfers) {
 		insist("create "+topic.name, func() error {
 			configs := map[string]*string{"min.insync.replicas": &topic.minInSync}
 			_, err := admin.CreateTopic(context.Background(), topic.partitions, topic.replicas, configs, topic.name)
@@ -145,7 +146,15 @@ func main() {
 			emit("subscribed", group, partition)
 		}
 	}
+	for id := range transactors {
+		emit("transfer", "awaited", id, transfers.partitions)
+	}
 	emit("started")
+	var lastNumbers [transactors]int64
+	for id := range transactors {
+		running.Go(func() { lastNumbers[id] = transact(ctx, id, seed) })
+	}
+	running.Go(func() { readTransfers(ctx, "read", func(string) bool { return false }) })
 	for id := range producers {
 		running.Go(func() { produce(ctx, id, seed) })
 	}
@@ -159,5 +168,6 @@ func main() {
 	_, _ = io.Copy(io.Discard, os.Stdin)
 	stop()
 	running.Wait()
+	auditTransfers(lastNumbers)
 	audit(admin)
 }

@@ -17,6 +17,7 @@ mod groups;
 mod host;
 mod http;
 pub mod inspect;
+mod internal_log;
 mod lag;
 mod lifecycle;
 mod listeners;
@@ -27,6 +28,7 @@ mod queries;
 mod replication;
 mod space;
 mod traffic;
+mod transactions;
 mod upkeep;
 
 pub use config::Config;

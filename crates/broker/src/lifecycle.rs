@@ -25,7 +25,7 @@ use crate::node::Node;
 use crate::peers::{Handoffs, Identity, RaftDialer};
 use crate::space::{self, Space};
 use crate::upkeep::{Upkeep, retention, warden};
-use crate::{Config, Error, clock, connection, groups, http, lag, queries, replication};
+use crate::{Config, Error, clock, connection, groups, http, lag, queries, replication, transactions};
 
 const WAITING_LINKS: usize = 64;
 
@@ -108,6 +108,8 @@ impl Broker {
         tasks.spawn(warden::watch(node.clone()));
         tasks.spawn(groups::keep_time(node.clone()));
         tasks.spawn(groups::losses::enter(node.clone()).await);
+        tasks.spawn(transactions::keep_time(node.clone()));
+        tasks.spawn(transactions::markers::keep_writing(node.clone()));
         tasks.spawn(lag::keep_watch(node.clone()));
         source.serve(&node);
         let kafka_addresses = sockets.iter().map(address_of).collect();

@@ -4,8 +4,9 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use tidelog_cluster::{Answer, Command};
 use tidelog_watch::Watch;
-use tidelog_wire::{BrokerId, ProducerId};
+use tidelog_wire::{BrokerId, ErrorCode, ProducerId};
 use tokio::net::TcpStream;
 use tokio::sync::{Mutex, Semaphore};
 
@@ -19,6 +20,7 @@ use crate::host::Host;
 use crate::peers::{self, Purpose};
 use crate::queries::Lines;
 use crate::traffic::Traffic;
+use crate::transactions::Transactions;
 
 #[derive(Debug)]
 pub struct Node {
@@ -28,6 +30,7 @@ pub struct Node {
     pub control: Control,
     pub host: Arc<Host>,
     pub groups: Groups,
+    pub transactions: Transactions,
     /// `group.audit.enable`.
     pub audits: bool,
     pub lines: Lines,
@@ -39,7 +42,7 @@ pub struct Node {
     /// Held by work that may inflate a huge batch, so that the memory for that is needed only once.
     pub inflating: Semaphore,
     /// Reserved for this run and not yet handed out.
-    pub producer_ids: Mutex<Range<ProducerId>>,
+    producer_ids: Mutex<Range<ProducerId>>,
 }
 
 impl Node {
@@ -58,6 +61,7 @@ impl Node {
             control,
             host,
             groups: Groups::default(),
+            transactions: Transactions::default(),
             audits: settings.flag("group.audit.enable"),
             lines: Lines::default(),
             watch,
@@ -69,6 +73,19 @@ impl Node {
             producer_ids: Mutex::default(),
             config,
         }
+    }
+
+    pub async fn next_producer_id(&self) -> Result<ProducerId, ErrorCode> {
+        let mut free = self.producer_ids.lock().await;
+        if free.is_empty() {
+            let Ok(Answer::ProducerIds(block)) = self.control.run(Command::ReserveProducerIds).await else {
+                return Err(ErrorCode::CoordinatorLoadInProgress);
+            };
+            *free = block;
+        }
+        let id = free.start;
+        free.start.0 += 1;
+        Ok(id)
     }
 
     /// Connects to the data directory that is registered under this id.

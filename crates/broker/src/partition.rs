@@ -218,6 +218,11 @@ impl SharedLog for Partition {
 }
 
 impl Written {
+    /// Whether this node has led the partition without a break since.
+    pub fn is_current(&self) -> bool {
+        self.partition.look(|replica| replica.check_leader(self.epoch).map(drop)).is_ok()
+    }
+
     /// `None` while the records' fate is open. `watcher` is then notified when that may have changed.
     pub fn fate(&self, watcher: &Arc<Notify>) -> Option<Result<(), ErrorCode>> {
         let look = |replica: &Replica| Ok(with_openness(replica.fate(self.epoch, self.end)));

@@ -20,9 +20,10 @@ use crate::groups::{audit, holds};
 use crate::lag;
 use crate::node::Node;
 use crate::peers::{self, IncomingLink, MAX_CALL_BYTES, MAX_IDLE, Purpose};
+use crate::transactions::{admission, markers, naming};
 
 const PATIENCE: Duration = Duration::from_secs(5);
-const MAX_IDLE_PER_PEER: usize = 8;
+const MAX_IDLE_PER_PEER: usize = 64;
 
 /// It must be harmless to answer one twice. Both it and its answer travel in postcard's format.
 pub trait Query: Serialize + DeserializeOwned {
@@ -55,6 +56,9 @@ async fn answer_named(node: &Node, name: &str, question: &[u8]) -> Option<Bytes>
         crate::groups::losses::EnterLosses,
         crate::upkeep::CopyOf,
         crate::upkeep::retention::GiveWay,
+        admission::Enlist,
+        markers::WriteMarkers,
+        naming::NameProducers,
     }
     None
 }

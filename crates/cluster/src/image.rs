@@ -11,6 +11,20 @@ use crate::settings::{Layers, Values};
 use crate::{Entry, PartitionState, Record, Resource};
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+/// Each with what it holds, and how the names of its settings begin.
+pub(crate) const INTERNAL_TOPICS: [(&str, &str, &str); 2] = [
+    (OFFSETS_TOPIC, "every group's commits", "offsets.topic"),
+    (TRANSACTIONS_TOPIC, "every open transaction", "transaction.state.log"),
+];
+
+/// What the topic holds and how the names of its settings begin, if the broker itself writes it.
+pub(crate) fn internal_topic(name: &str) -> Option<(&'static str, &'static str)> {
+    INTERNAL_TOPICS
+        .iter()
+        .find(|(known, ..)| *known == name)
+        .map(|(_, contents, prefix)| (*contents, *prefix))
+}
 const DELETIONS_REMEMBERED: usize = 10_000;
 
 /// Tells a broker's run from its earlier ones. No two registrations share one.
@@ -67,7 +81,7 @@ pub struct Topic {
 
 impl Topic {
     pub fn is_internal(&self) -> bool {
-        &*self.name == OFFSETS_TOPIC
+        internal_topic(&self.name).is_some()
     }
 
     pub fn partition(&self, index: i32) -> Option<&PartitionState> {

@@ -16,7 +16,7 @@ pub use controller::{
     Answer, Command, ConfigEdit, Controller, DEFAULT_REPLICAS, Election, LogEnd, NewTopic, Registration,
     check_topic_name,
 };
-pub use image::{Broker, BrokerEpoch, Endpoint, Image, OFFSETS_TOPIC, Standing, Topic};
+pub use image::{Broker, BrokerEpoch, Endpoint, Image, OFFSETS_TOPIC, Standing, TRANSACTIONS_TOPIC, Topic};
 pub use leader::{IsrChange, Leader, Progress};
 pub use liveness::Liveness;
 pub use partition::{Durability, PartitionState};

@@ -234,6 +234,7 @@ impl Deliveries {
         };
         Finding {
             log,
+            hollows: Hollows::default(),
             watched_from: self.watched_from,
             watched_for_ms: now_ms.saturating_sub(self.watched_since_ms),
             runs: inquiry.0.iter().filter_map(runs_of).collect(),
@@ -275,10 +276,24 @@ impl Inquiry {
     }
 }
 
+/// Ranges of a log that hold only transaction markers and aborted records. To pass those is to skip nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Hollows {
+    pub before_start: Range<Offset>,
+    pub before_end: Range<Offset>,
+}
+
+impl Hollows {
+    pub(crate) fn cover(&self, range: &Range<Offset>) -> bool {
+        gaps(range.clone(), [self.before_start.clone(), self.before_end.clone()].into_iter()).is_empty()
+    }
+}
+
 /// A leader's answer to an [`Inquiry`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub log: Range<Offset>,
+    pub hollows: Hollows,
     /// Every delivery of an offset from here on is known, and so is every delivery in the last while.
     watched_from: Offset,
     watched_for_ms: u64,

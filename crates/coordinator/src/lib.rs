@@ -16,6 +16,7 @@ mod membership;
 mod offsets;
 mod records;
 mod shard;
+pub mod transactions;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -30,12 +31,13 @@ pub use consumer::{
     AssignedTopic, Assignor, ConsumerDescription, ConsumerLimits, ConsumerMember, Heard, HeartbeatRequest,
     Pace,
 };
-pub use evidence::{Client, Connection, Deliveries, Finding, Inquiry, Origin};
+pub use evidence::{Client, Connection, Deliveries, Finding, Hollows, Inquiry, Origin};
 pub use membership::{GroupState, GroupType};
 pub use offsets::{CommitRequest, Committed, Offsets};
 pub use records::{ConsumerRecord, OwnRecord, Record};
 use serde::{Deserialize, Serialize};
 pub use shard::{Audit, Order, Shard, SkipEntry, shard_of};
+use tidelog_wire::batch::OwnedBatch;
 use tidelog_wire::extension::skips::Cause;
 use tidelog_wire::{ErrorCode, Offset, TopicId};
 
@@ -125,7 +127,20 @@ pub type JoinAnswer = Result<Joined, (ErrorCode, String)>;
 #[derive(Debug, Default)]
 pub struct Effects {
     pub records: Vec<Record>,
+    /// Commits in a transaction, or its marker. They go after the records.
+    pub transactional: Vec<OwnedBatch>,
     pub joins: Vec<(Ticket, JoinAnswer)>,
     pub syncs: Vec<(Ticket, Result<Synced, ErrorCode>)>,
     pub skipped: Vec<Skipped>,
+}
+
+impl Effects {
+    /// All that is to be appended, in order.
+    pub fn take_batches(&mut self, now_ms: i64) -> Vec<OwnedBatch> {
+        let mut batches =
+            if self.records.is_empty() { Vec::new() } else { Record::batches(&self.records, now_ms) };
+        self.records.clear();
+        batches.append(&mut self.transactional);
+        batches
+    }
 }

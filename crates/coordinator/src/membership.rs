@@ -198,6 +198,10 @@ impl Membership {
         clients
     }
 
+    pub fn client_of(&self, member: &str) -> Option<Client> {
+        either!(self, group => group.client_of(member))
+    }
+
     /// `None` if it is no member.
     pub fn heard_ms(&self, member: &str) -> Option<u64> {
         either!(self, group => group.heard_ms(member))

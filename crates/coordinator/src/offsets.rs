@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tidelog_wire::{LeaderEpoch, Offset, TopicId};
+use tidelog_wire::batch::Outcome;
+use tidelog_wire::{LeaderEpoch, Offset, ProducerId, TopicId};
 
 use crate::{Identity, Origin, Part};
 
@@ -38,19 +39,24 @@ pub struct CommitRequest<'a> {
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Offsets(BTreeMap<Arc<str>, BTreeMap<i32, Committed>>);
+pub struct Offsets {
+    committed: BTreeMap<Arc<str>, BTreeMap<i32, Committed>>,
+    /// Those of open transactions, oldest first. The later record wins, not the later marker, since that is
+    /// the one that compaction keeps.
+    staged: BTreeMap<Part, Vec<(ProducerId, Committed)>>,
+}
 
 impl Offsets {
     pub fn get(&self, topic: &str, partition: i32) -> Option<&Committed> {
-        self.0.get(topic)?.get(&partition)
+        self.committed.get(topic)?.get(&partition)
     }
 
     pub fn by_topic(&self) -> impl Iterator<Item = (&Arc<str>, &BTreeMap<i32, Committed>)> {
-        self.0.iter()
+        self.committed.iter()
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = (Part, &Committed)> {
-        self.0
+        self.committed
             .iter()
             .flat_map(|(topic, commits)| commits.iter().map(|(index, it)| ((topic.clone(), *index), it)))
     }
@@ -61,21 +67,63 @@ impl Offsets {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.committed.is_empty() && self.staged.is_empty()
+    }
+
+    /// Whether an open transaction may yet change the commit.
+    pub fn is_unstable(&self, topic: &str, partition: i32) -> bool {
+        !self.staged.is_empty() && self.staged.contains_key(&(topic.into(), partition))
+    }
+
+    pub(crate) fn unstable(&self) -> impl Iterator<Item = &Part> {
+        self.staged.keys()
+    }
+
+    pub(crate) fn stage(&mut self, part: Part, producer: ProducerId, committed: Committed) {
+        let staged = self.staged.entry(part).or_default();
+        staged.retain(|(other, _)| *other != producer);
+        staged.push((producer, committed));
+    }
+
+    pub(crate) fn staged_by(&self, producer: ProducerId) -> Vec<(Part, Committed)> {
+        let own = |(part, staged): (&Part, &Vec<(ProducerId, Committed)>)| {
+            staged
+                .iter()
+                .find(|(id, _)| *id == producer)
+                .map(|(_, committed)| (part.clone(), committed.clone()))
+        };
+        self.staged.iter().filter_map(own).collect()
+    }
+
+    pub(crate) fn end_transaction(&mut self, producer: ProducerId, outcome: Outcome) {
+        self.staged.retain(|(topic, partition), staged| {
+            if let Some(place) = staged.iter().position(|(id, _)| *id == producer) {
+                let (_, committed) = staged.remove(place);
+                if outcome == Outcome::Commit {
+                    staged.drain(..place);
+                    self.committed.entry(topic.clone()).or_default().insert(*partition, committed);
+                }
+            }
+            !staged.is_empty()
+        });
     }
 
     pub(crate) fn apply(&mut self, topic: &Arc<str>, partition: i32, value: Option<&Committed>) {
-        if let (Some(known), Some(new)) = (self.0.get_mut(topic).and_then(|it| it.get_mut(&partition)), value)
+        if !self.staged.is_empty() {
+            self.staged.remove(&(topic.clone(), partition));
+        }
+        if let (Some(known), Some(new)) =
+            (self.committed.get_mut(topic).and_then(|it| it.get_mut(&partition)), value)
         {
             return known.clone_from(new);
         }
-        let partitions = self.0.entry(topic.clone()).or_default();
+        let partitions = self.committed.entry(topic.clone()).or_default();
         match value {
             Some(committed) => drop(partitions.insert(partition, committed.clone())),
             None => drop(partitions.remove(&partition)),
         }
         if partitions.is_empty() {
-            self.0.remove(topic);
+            self.committed.remove(topic);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::{BufMut, Bytes};
 use tidelog_wire::batch::{BatchBuilder, NewRecord, OwnedBatch, Sequenced};
 use tidelog_wire::compression::Codec;
-use tidelog_wire::{LeaderEpoch, Malformed, Offset, Reader, TopicId, put_unsigned_varint};
+use tidelog_wire::{LeaderEpoch, Malformed, Offset, ProducerEpoch, Reader, TopicId, put_unsigned_varint};
 use uuid::Uuid;
 
 use crate::Committed;
@@ -73,19 +73,24 @@ impl Record {
     pub fn batches(records: &[Self], now_ms: i64) -> Vec<OwnedBatch> {
         let (mut batches, mut builder) = (Vec::new(), BatchBuilder::default());
         for (place, record) in records.iter().enumerate() {
-            let (key, value) = (record.key(), record.value());
             if builder.size() >= BATCH_BYTES && records[place - 1].group() != record.group() {
                 batches.push(std::mem::take(&mut builder).finish(Codec::None, Sequenced::NONE));
             }
-            builder.push(NewRecord {
-                timestamp: now_ms,
-                key: Some(&key),
-                value: value.as_deref(),
-                headers: &[],
-            });
+            record.add_to(&mut builder, now_ms);
         }
         batches.push(builder.finish(Codec::None, Sequenced::NONE));
         batches
+    }
+
+    pub(crate) fn transactional_batch(records: &[Self], producer: ProducerEpoch, now_ms: i64) -> OwnedBatch {
+        let mut builder = BatchBuilder::default();
+        records.iter().for_each(|record| record.add_to(&mut builder, now_ms));
+        builder.finish_transactional(Sequenced::on_behalf_of(producer))
+    }
+
+    fn add_to(&self, builder: &mut BatchBuilder, timestamp: i64) {
+        let (key, value) = (self.key(), self.value());
+        builder.push(NewRecord { timestamp, key: Some(&key), value: value.as_deref(), headers: &[] });
     }
 
     fn group(&self) -> &str {

@@ -7,8 +7,8 @@ use crate::reason::{self, Cause, Verdict};
 use crate::report::rounded;
 use crate::track::{Mark, Rates, Track};
 use crate::{
-    EventKind, GroupReport, LogState, Measures, Observation, ObservedPartition, PartitionReport, Skip,
-    Status, Time, TopicReport, Trend, Window, human,
+    Commit, EventKind, GroupReport, LogState, Measures, Observation, ObservedPartition, PartitionReport,
+    Skip, Status, Time, TopicReport, Trend, Window, human,
 };
 
 /// With this many rebalances, spread over most of a window, a group keeps rebalancing.
@@ -61,7 +61,8 @@ fn mark(now_ms: i64, seen: &ObservedPartition, log: &LogState, tracked: Option<&
 }
 
 fn lost(seen: &ObservedPartition, log: &LogState) -> Option<u64> {
-    seen.commit.map(|commit| log.start.saturating_sub(commit.offset).max(0) as u64)
+    let passed = |commit: Commit| log.start.saturating_sub(commit.offset).max(0) as u64;
+    seen.commit.map(|commit| if log.unread.lost_no_record { 0 } else { passed(commit) })
 }
 
 impl Tracked {

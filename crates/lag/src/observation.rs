@@ -134,4 +134,6 @@ pub struct Unread {
     pub expires_ms: Option<i64>,
     /// How many more bytes the log takes before retention by size may delete the oldest.
     pub room_bytes: Option<u64>,
+    /// Whatever has been deleted past the commit was transaction markers and aborted records.
+    pub lost_no_record: bool,
 }

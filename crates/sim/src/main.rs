@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use tidelog_sim::Simulation;
 
-const USAGE: &str = "usage: tidelog-sim <storage|cluster|groups> <first seed> <count>\n\
+const USAGE: &str = "usage: tidelog-sim <storage|cluster|groups|consumer-groups|transactions> <first seed> <count>\n\
                      A count of 1 prints that seed's steps.";
 
 fn main() -> ExitCode {

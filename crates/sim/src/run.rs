@@ -17,6 +17,8 @@ pub enum Simulation {
     Groups,
     /// The same with members of the consumer protocol, alone or beside classic ones.
     ConsumerGroups,
+    /// Transactions over two topics and a group, on a cluster, against being all or nothing.
+    Transactions,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -31,13 +33,15 @@ pub struct Failure {
 pub(crate) struct Trace(Option<Rc<RefCell<String>>>);
 
 impl Simulation {
-    pub const ALL: [Self; 4] = [Self::Storage, Self::Cluster, Self::Groups, Self::ConsumerGroups];
+    pub const ALL: [Self; 5] =
+        [Self::Storage, Self::Cluster, Self::Groups, Self::ConsumerGroups, Self::Transactions];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Storage => "storage",
             Self::Cluster => "cluster",
             Self::Groups => "groups",
+            Self::Transactions => "transactions",
             Self::ConsumerGroups => "consumer-groups",
         }
     }
@@ -55,7 +59,8 @@ impl Simulation {
     fn run_with(self, seed: u64, trace: Trace) -> Result<(), Failure> {
         let run = || match self {
             Self::Storage => storage::run(seed, trace),
-            Self::Cluster => cluster::run(seed, trace),
+            Self::Cluster => cluster::run(seed, trace, cluster::Load::Plain),
+            Self::Transactions => cluster::run(seed, trace, cluster::Load::Transactional),
             Self::Groups => groups::run(seed, trace, false),
             Self::ConsumerGroups => groups::run(seed, trace, true),
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::segment::Segment;
 use crate::state::State;
-use crate::{Disk, Log, Result, SharedLog, Store, Syncable, arrivals, index, journal, names};
+use crate::{Disk, Log, Result, SharedLog, Store, Syncable, aborted, arrivals, index, journal, names};
 
 /// A log as it stood at one moment.
 struct Snapshot {
@@ -70,7 +70,9 @@ impl Snapshot {
         }
         let written = log.segments.iter().filter(|segment| segment.summary.size > 0);
         let is_changed = |segment: &&Segment| {
-            segment.saved_size < segment.summary.size || !segment.unsaved_index.is_empty()
+            segment.saved_size < segment.summary.size
+                || !segment.unsaved_index.is_empty()
+                || !segment.unsaved_aborted.is_empty()
         };
         Some(Self {
             dir: log.dir.clone(),
@@ -88,12 +90,14 @@ impl Snapshot {
     fn write(&self, disk: &dyn Disk, to_sync: &mut Vec<Syncable>) -> Result<()> {
         for segment in &self.changed {
             to_sync.push(Syncable::File(segment.files.data.clone()));
-            let (mut index, mut arrivals) = (Vec::new(), Vec::new());
+            let (mut index, mut arrivals, mut aborted) = (Vec::new(), Vec::new(), Vec::new());
             segment.unsaved_index.iter().for_each(|entry| entry.encode(&mut index));
             segment.unsaved_arrivals.iter().for_each(|entry| entry.encode(&mut arrivals));
+            segment.unsaved_aborted.iter().for_each(|entry| entry.encode(&mut aborted));
             for (file, position, bytes) in [
                 (&segment.files.index, segment.saved_index_entries() * index::ENTRY_BYTES, index),
                 (&segment.files.arrivals, segment.saved_arrival_entries() * arrivals::ENTRY_BYTES, arrivals),
+                (&segment.files.aborted, segment.saved_aborted_entries() * aborted::ENTRY_BYTES, aborted),
             ] {
                 if !bytes.is_empty() {
                     let file = disk.create(file.path())?;
@@ -116,6 +120,7 @@ impl Snapshot {
             let Some(live) = all.find(|live| live.summary.id == then.summary.id) else { continue };
             live.unsaved_index = Arc::new(live.unsaved_index[then.unsaved_index.len()..].to_vec());
             live.unsaved_arrivals = Arc::new(live.unsaved_arrivals[then.unsaved_arrivals.len()..].to_vec());
+            live.unsaved_aborted = Arc::new(live.unsaved_aborted[then.unsaved_aborted.len()..].to_vec());
             live.journaled_arrivals = live.journaled_arrivals.max(then.summary.arrival_entries);
             live.synced_size = live.synced_size.max(then.summary.size);
             (live.saved_size, live.linked) = (then.summary.size, true);

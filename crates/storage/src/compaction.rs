@@ -1,20 +1,21 @@
 //! Compaction: keeping only the latest record of each key.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tidelog_wire::Offset;
-use tidelog_wire::batch::{Batch, BatchHeader, NO_TIMESTAMP, OwnedBatch, Record};
+use tidelog_wire::batch::{Batch, BatchHeader, NO_TIMESTAMP, Outcome, OwnedBatch, Record, Sequenced};
 use tidelog_wire::compression::Codec;
+use tidelog_wire::{Offset, ProducerId};
 
+use crate::aborted::AbortedSet;
 use crate::arrivals::Arrival;
 use crate::names::SegmentId;
 use crate::scan::STREAMING;
 use crate::segment::Segment;
-use crate::{Disk, Log, Result, SharedLog, Store};
+use crate::{AbortedIndex, Disk, Log, Result, SharedLog, Store};
 
 /// What a key costs in the map, with the table's slack.
 const BYTES_PER_KEY: usize = 64;
@@ -54,7 +55,12 @@ struct Pass {
     log_start: Offset,
     dirty_from: Offset,
     tombstones_expired_below: Offset,
+    /// An earlier pass of every replica has been here, so none has a transaction's records without its marker.
+    settled_below: Offset,
     producers_last_batches: Vec<Offset>,
+    aborted: AbortedIndex,
+    /// Records of these producers have been kept since their last markers.
+    awaiting_markers: HashSet<ProducerId>,
     keys: KeyMap,
     kept_new_tombstone: bool,
     scratch: Vec<u8>,
@@ -76,7 +82,7 @@ impl KeyMap {
 }
 
 impl Store {
-    /// Compacts the log's closed and committed segments, if that is due. Says whether it did.
+    /// Compacts the log's closed and stable segments, if that is due. Says whether it did.
     /// Tombstones stay from `compacted_everywhere` on: a replica that has not got there may still need them.
     /// It gives up, changing nothing, as soon as `stop` says so.
     pub fn compact(
@@ -108,11 +114,12 @@ impl Pass {
             segment.summary.size > 0 && now_ms.saturating_sub(segment.summary.oldest_ms()) > policy.max_lag_ms
         };
         log.sealed |= log.active().is_some_and(overdue);
+        let stable = log.stable();
         let closed = &log.segments[..log.segments.len() - usize::from(log.active().is_some())];
         let ripe = closed.iter().map(|segment| &segment.summary).take_while(|segment| {
             let aged =
                 policy.min_lag_ms == 0 || now_ms.saturating_sub(segment.newest_ms()) >= policy.min_lag_ms;
-            segment.end <= log.facts.committed && aged
+            segment.end <= stable && aged
         });
         let inputs = &closed[..ripe.count()];
 
@@ -137,6 +144,9 @@ impl Pass {
             log_start: log.facts.start,
             dirty_from: cleaned.below,
             tombstones_expired_below: expired_below.unwrap_or_default(),
+            settled_below: cleaned.below.min(everywhere),
+            aborted: log.aborted_from(log.floor()),
+            awaiting_markers: HashSet::new(),
             producers_last_batches: log.facts.producers.last_batches(),
             keys: KeyMap { below: cleaned.below, ..KeyMap::default() },
             kept_new_tombstone: false,
@@ -175,10 +185,13 @@ impl Pass {
         for input in self.inputs.iter().filter(|input| input.summary.end > self.dirty_from) {
             let mut scanner = input.scan(STREAMING, |entry| entry.offset <= self.dirty_from);
             scanner.skip_while(|header, _| header.end_offset() <= self.dirty_from)?;
+            let aborted = self.aborted.overlapping(input.summary.id.base..input.summary.end)?;
             while let Some(batch) = scanner.next()? {
-                for record in input.records(&batch, &mut self.scratch)? {
-                    if let Record { key: Some(key), offset, .. } = record? {
-                        self.keys.latest.insert(self.keys.hash(key), offset);
+                if !batch.header.is_control() && !aborted.holds(&batch.header) {
+                    for record in input.records(&batch, &mut self.scratch)? {
+                        if let Record { key: Some(key), offset, .. } = record? {
+                            self.keys.latest.insert(self.keys.hash(key), offset);
+                        }
                     }
                 }
                 self.keys.below = batch.header.end_offset();
@@ -198,6 +211,7 @@ impl Pass {
         stop: &impl Fn() -> bool,
     ) -> Result<()> {
         let arrivals = input.arrivals()?;
+        let aborted = self.aborted.overlapping(input.summary.id.base..input.summary.end)?;
         let mut scanner = input.scan_at(STREAMING, 0, input.summary.id.base);
         let (mut buffer, mut written) = (Vec::new(), output.summary.size);
         while !stop()
@@ -207,7 +221,9 @@ impl Pass {
             let base = batch.header.base_offset;
             let keep_empty = ends_output && batch.header.end_offset() == input.summary.end
                 || self.producers_last_batches.binary_search(&base).is_ok();
-            let Some(header) = self.filter(input, &batch, keep_empty, &mut buffer)? else { continue };
+            let Some(header) = self.filter((input, &aborted), &batch, keep_empty, &mut buffer)? else {
+                continue;
+            };
             output.note_batch(&header);
             let time_ms =
                 Arrival::covering(&arrivals, base).map_or(input.summary.first_arrival_ms, |at| at.time_ms);
@@ -221,17 +237,34 @@ impl Pass {
         output.files.data.write(written, &buffer)
     }
 
+    /// A marker stays while records of its transaction do. An abort takes them all at once, so its marker
+    /// then lasts as a tombstone does.
+    fn keeps_marker(&mut self, batch: &Batch<'_>) -> bool {
+        let (Some(marker), offset) = (batch.marker(), batch.header.base_offset) else { return false };
+        let has_records = self.awaiting_markers.remove(&marker.producer.id);
+        if marker.outcome == Outcome::Commit {
+            return has_records || offset >= self.settled_below;
+        }
+        self.kept_new_tombstone |= (self.dirty_from..self.keys.below).contains(&offset);
+        offset >= self.tombstones_expired_below
+    }
+
     /// Appends what remains of a batch to `out`. Its offset range stays as it was.
     fn filter(
         &mut self,
-        input: &Segment,
+        (input, aborted): (&Segment, &AbortedSet),
         batch: &Batch<'_>,
         keep_empty: bool,
         out: &mut Vec<u8>,
     ) -> Result<Option<BatchHeader>> {
-        let mut kept = Vec::new();
+        let is_marker = batch.header.is_control();
+        if is_marker && self.keeps_marker(batch) {
+            out.extend_from_slice(batch.bytes());
+            return Ok(Some(batch.header));
+        }
+        let (mut kept, goes_whole) = (Vec::new(), is_marker || aborted.holds(&batch.header));
         let mut header = BatchHeader { record_count: 0, max_timestamp: i64::MIN, ..batch.header };
-        for record in input.records(batch, &mut self.scratch)? {
+        for record in input.records(batch, &mut self.scratch)?.take_while(|_| !goes_whole) {
             let record = record?;
             // A record without a key dates from before the topic was compacted. Nothing can replace it.
             let latest = record.key.and_then(|key| self.keys.latest.get(&self.keys.hash(key)));
@@ -249,9 +282,16 @@ impl Pass {
             kept.extend_from_slice(record.encoded);
         }
 
+        if header.record_count > 0 && header.is_transactional() {
+            self.awaiting_markers.insert(header.producer.id);
+        }
         if header.record_count == 0 {
             if !keep_empty {
                 return Ok(None);
+            }
+            // Several clients read a control batch's record without looking whether it has one.
+            if is_marker {
+                (header.flags, header.producer) = (0, Sequenced::NONE);
             }
             let (codec, base_timestamp) = (Codec::None, NO_TIMESTAMP);
             header =

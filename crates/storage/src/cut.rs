@@ -9,6 +9,7 @@ use crate::producers::Producers;
 use crate::scan::HOPPING;
 use crate::segment::{Segment, Summary};
 use crate::state::Facts;
+use crate::transactions::Transactions;
 use crate::{Log, Result, SharedLog, Store, Syncable};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +42,7 @@ impl Log {
         let era = self.facts.era;
         self.facts =
             Facts { start: offset, end: offset, committed: offset, era, producers, ..Facts::default() };
+        (self.facts.transactions, self.facts.deleted_records_end) = (Transactions::from(offset), offset);
         if offset > Offset(0) {
             self.facts.epochs.begin(epoch_before, offset + -1);
         }
@@ -49,7 +51,7 @@ impl Log {
     }
 
     /// `kept` is what remains of the segment that is cut.
-    fn shorten(&mut self, kept: Segment) {
+    fn shorten(&mut self, kept: Segment, mut transactions: Transactions) {
         let end = kept.summary.end;
         let place = self.segments.partition_point(|segment| segment.summary.id < kept.summary.id);
         let keeps_any = kept.summary.size > 0;
@@ -58,6 +60,9 @@ impl Log {
 
         let facts = &mut self.facts;
         (facts.start, facts.end, facts.committed) = (facts.start.min(end), end, facts.committed.min(end));
+        facts.deleted_records_end = facts.deleted_records_end.min(end);
+        transactions.settle(facts.committed);
+        facts.transactions = transactions;
         facts.epochs.forget_from(end);
         facts.cleaned.forget_from(end);
         facts.producers = facts.producers.before(end);
@@ -73,21 +78,28 @@ impl Store {
         drop(self.layout.write());
         let found = log.with(|log| match cut {
             Cut::From(offset) if offset < log.floor() => Some(Err(Beginning::default())),
-            Cut::From(offset) => log.segment_from(offset).map(|segment| Ok((segment.clone(), offset))),
+            Cut::From(offset) => log.segment_from(offset).map(|segment| {
+                let whole = (log.facts.transactions.clone(), log.committed(), log.segments.clone());
+                Ok((segment.clone(), offset, whole))
+            }),
             Cut::Restart(beginning) => Some(Err(beginning)),
         });
         let plan = match found.flatten() {
-            Some(Ok((segment, offset))) => Ok(head_of(&segment, offset)?),
+            Some(Ok((segment, offset, (transactions, committed, segments)))) => {
+                let kept = head_of(&segment, offset)?;
+                let transactions = transactions.before(kept.summary.end, committed, &segments)?;
+                Ok((kept, transactions))
+            }
             Some(Err(beginning)) => Err(beginning),
             None => return Ok(()),
         };
-        let kept = plan.as_ref().ok().filter(|kept| kept.summary.size > 0).cloned();
+        let kept = plan.as_ref().ok().map(|(kept, _)| kept.clone()).filter(|kept| kept.summary.size > 0);
 
         // No sync may be under way, or it would later count what takes the place of the cut batches as synced.
         let no_sync = self.journal.lock();
         let dir = log.with(|log| {
             match plan {
-                Ok(kept) => log.shorten(kept),
+                Ok((kept, transactions)) => log.shorten(kept, transactions),
                 Err(beginning) => log.restart(beginning),
             }
             log.obsolete.iter_mut().for_each(|segment| segment.synced_size = segment.summary.size);
@@ -119,6 +131,7 @@ fn head_of(segment: &Segment, from: Offset) -> Result<Segment> {
         summary: empty,
         unsaved_index: Arc::default(),
         unsaved_arrivals: Arc::default(),
+        unsaved_aborted: Arc::default(),
         ..segment.clone()
     };
     // A compacted segment must end in a batch, which a part of one may not. It goes whole.
@@ -146,6 +159,9 @@ fn head_of(segment: &Segment, from: Offset) -> Result<Segment> {
         scanner.skip(&header);
     }
     let Summary { end, size, .. } = head.summary;
+    (head.summary.aborted, head.unsaved_aborted) = segment.aborted_before(end)?;
+    // The cut may have taken the marker that made its last records aborted ones.
+    head.summary.records_end = end;
     segment
         .arrivals()?
         .into_iter()

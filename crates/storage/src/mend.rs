@@ -87,7 +87,9 @@ impl Store {
         let input = scrub.segment.summary;
         let arrivals = scrub.segment.arrivals()?;
         let id = SegmentId { generation: input.id.generation + 1, ..input.id };
-        let segment = Segment::create(&*self.disk, &dir, id)?;
+        let aborted = scrub.segment.all_aborted()?;
+        let mut segment = Segment::create(&*self.disk, &dir, id)?;
+        aborted.into_iter().for_each(|aborted| segment.note_abort(aborted));
         let mut output =
             Output { segment, arrivals, first_arrival_ms: input.first_arrival_ms, epoch: LeaderEpoch(0) };
 

@@ -13,6 +13,7 @@ pub(crate) const DAMAGED: &str = "damaged";
 pub(crate) const DATA: &str = "log";
 pub(crate) const INDEX: &str = "idx";
 pub(crate) const ARRIVALS: &str = "arrivals";
+pub(crate) const ABORTED: &str = "aborted";
 
 /// The id identifies the log. The topic's name is for people, and is cut to fit a file name.
 pub(crate) fn of_dir(topic_name: &str, id: PartitionId) -> String {
@@ -53,6 +54,6 @@ impl SegmentId {
         let (stem, extension) = file_name.rsplit_once('.')?;
         let (base, generation) = stem.split_once('.').unwrap_or((stem, "0"));
         let id = Self { base: Offset(base.parse().ok()?), generation: generation.parse().ok()? };
-        [DATA, INDEX, ARRIVALS].contains(&extension).then_some((id, extension))
+        [DATA, INDEX, ARRIVALS, ABORTED].contains(&extension).then_some((id, extension))
     }
 }

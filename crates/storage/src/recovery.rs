@@ -19,7 +19,8 @@ use crate::names::{self, SegmentId};
 use crate::scan::{HOPPING, STREAMING, Scanner, Window};
 use crate::segment::{Segment, Summary};
 use crate::state::State;
-use crate::{Damage, Disk, Error, File, Log, Result, Store, Syncable, index};
+use crate::transactions::Transactions;
+use crate::{Damage, Disk, Error, File, Log, Result, Store, Syncable, aborted, index};
 
 const NOTE_ENTRY_BYTES: usize = 20;
 
@@ -224,7 +225,12 @@ impl Opening {
                 rebuild_index(&mut segment)?;
                 log.revision += 1;
             }
+            let aborted_size = (summary.aborted.entries * aborted::ENTRY_BYTES) as u64;
+            let lacks_aborted = aborted_size > 0 && size_or_zero(&*segment.files.aborted)? < aborted_size;
             log.segments.push(segment);
+            if lacks_aborted {
+                rebuild_aborted(&mut log)?;
+            }
         }
         Ok(log)
     }
@@ -308,7 +314,7 @@ impl Opening {
                 files.data.write(position, batch.bytes())?;
             }
             position += header.size as u64;
-            log.apply(&header, now_ms);
+            log.apply(&header, batch.marker(), now_ms);
 
             let active = log.segments.last_mut().expect("the batch went into it");
             let known = Arrival::covering(&self.arrivals, header.base_offset).map(|arrival| arrival.time_ms);
@@ -330,4 +336,19 @@ fn rebuild_index(segment: &mut Segment) -> Result<()> {
     segment.summary.index_entries = rebuilt.summary.index_entries;
     segment.unsaved_index = rebuilt.unsaved_index;
     Ok(())
+}
+
+/// Of the log's last segment.
+fn rebuild_aborted(log: &mut Log) -> Result<()> {
+    let segments = log.segments.clone();
+    let last = log.segments.last_mut().expect("it was just added");
+    let Summary { id, end, .. } = last.summary;
+    last.summary.aborted = Default::default();
+    log.revision += 1;
+    let note = |aborted: aborted::Aborted| {
+        if aborted.marker >= id.base {
+            last.note_abort(aborted);
+        }
+    };
+    Transactions::replay(&segments, Offset(0)..end, note).map(drop)
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tidelog_wire::Offset;
 use tidelog_wire::batch::{Batch, BatchHeader, Record};
 
+use crate::aborted::{Aborted, AbortedSummary};
 use crate::arrivals::{self, Arrival};
 use crate::chain::{self, Chain};
 use crate::index::{self, IndexEntry};
@@ -23,6 +24,9 @@ pub(crate) struct Summary {
     pub end: Offset,
     pub size: u64,
     pub records: u64,
+    /// From here to `end` there are only markers and aborted records. It may lie before the segment.
+    pub records_end: Offset,
+    pub aborted: AbortedSummary,
     pub chain: Chain,
     pub first_timestamp: i64,
     pub max_timestamp: i64,
@@ -40,6 +44,8 @@ impl Summary {
             end: id.base,
             size: 0,
             records: 0,
+            records_end: id.base,
+            aborted: AbortedSummary::default(),
             chain: Chain::default(),
             first_timestamp: i64::MIN,
             max_timestamp: i64::MIN,
@@ -63,7 +69,7 @@ impl Summary {
 
 /// What a batch adds to the totals from which backlogs are worked out.
 pub(crate) fn records_in(header: &BatchHeader) -> u64 {
-    header.record_count.unsigned_abs().into()
+    if header.is_control() { 0 } else { header.record_count.unsigned_abs().into() }
 }
 
 #[derive(Debug)]
@@ -71,6 +77,7 @@ pub(crate) struct SegmentFiles {
     pub data: Arc<dyn File>,
     pub index: Arc<dyn File>,
     pub arrivals: Arc<dyn File>,
+    pub aborted: Arc<dyn File>,
     /// This process wrote the data from here on, and has not seen it leave the page cache since.
     trusted_from: AtomicU64,
 }
@@ -83,6 +90,7 @@ pub(crate) struct Segment {
     /// The newest entries, which reach their files at the next checkpoint.
     pub unsaved_index: Arc<Vec<IndexEntry>>,
     pub unsaved_arrivals: Arc<Vec<Arrival>>,
+    pub unsaved_aborted: Arc<Vec<Aborted>>,
     /// How many arrival entries are in their file or in the journal.
     pub journaled_arrivals: usize,
     /// How many bytes are durable, here or in the journal.
@@ -111,10 +119,12 @@ impl Segment {
                 data,
                 index: beside(names::INDEX),
                 arrivals: beside(names::ARRIVALS),
+                aborted: beside(names::ABORTED),
                 trusted_from: summary.size.into(),
             }),
             unsaved_index: Arc::default(),
             unsaved_arrivals: Arc::default(),
+            unsaved_aborted: Arc::default(),
             journaled_arrivals: summary.arrival_entries,
             synced_size: summary.size,
             saved_size: summary.size,
@@ -125,7 +135,10 @@ impl Segment {
     /// Removes the files. Readers that still hold the data file can finish.
     pub fn remove(&self, disk: &dyn Disk) -> Result<()> {
         self.files.data.pin();
-        [&self.files.index, &self.files.arrivals, &self.files.data]
+        if self.saved_aborted_entries() > 0 {
+            self.files.aborted.pin();
+        }
+        [&self.files.index, &self.files.arrivals, &self.files.aborted, &self.files.data]
             .iter()
             .try_for_each(|file| disk.remove(file.path()))
     }
@@ -150,6 +163,9 @@ impl Segment {
         summary.chain = summary.chain.with(header);
         summary.size += header.size as u64;
         summary.records += records_in(header);
+        if records_in(header) > 0 {
+            summary.records_end = summary.end;
+        }
         summary.max_timestamp = summary.max_timestamp.max(header.max_timestamp);
     }
 

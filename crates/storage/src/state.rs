@@ -10,6 +10,7 @@ use crate::compaction::Cleaned;
 use crate::epochs::Epochs;
 use crate::producers::Producers;
 use crate::segment::Summary;
+use crate::transactions::Transactions;
 use crate::{Damage, File, Result};
 
 /// What a log knows apart from its segments.
@@ -23,6 +24,9 @@ pub(crate) struct Facts {
     pub era: u64,
     pub epochs: Epochs,
     pub producers: Producers,
+    pub transactions: Transactions,
+    /// What was deleted from here to `start` was only markers and aborted records.
+    pub deleted_records_end: Offset,
     pub cleaned: Cleaned,
 }
 

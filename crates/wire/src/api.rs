@@ -102,6 +102,17 @@ served! {
     DeleteRecords, DeleteRecordsRequest: [each![Text, each![I32, I64]], I32];
     InitProducerId, InitProducerIdRequest: [Text, I32, since(3, &I64), since(3, &I16)];
     OffsetForLeaderEpoch, OffsetForLeaderEpochRequest: [since(3, &I32), each![Text, each![I32, I32, I32]]];
+    AddPartitionsToTxn, AddPartitionsToTxnRequest: [
+        since(4, &each![Text, I64, I16, I8, TOPIC_PARTITIONS]),
+        until(3, &Text), until(3, &I64), until(3, &I16), until(3, &TOPIC_PARTITIONS),
+    ];
+    AddOffsetsToTxn, AddOffsetsToTxnRequest: [Text, I64, I16, Text];
+    EndTxn, EndTxnRequest: [Text, I64, I16, I8];
+    WriteTxnMarkers, WriteTxnMarkersRequest: [each![I64, I16, I8, TOPIC_PARTITIONS, I32]];
+    TxnOffsetCommit, TxnOffsetCommitRequest: [
+        Text, Text, I64, I16, since(3, &I32), since(3, &Text), since(3, &Text),
+        each![Text, each![I32, I64, since(2, &I32), Text]],
+    ];
     DescribeAcls, DescribeAclsRequest: [I8, Text, I8, Text, Text, I8, I8];
     DescribeConfigs, DescribeConfigsRequest: [each![I8, Text, TEXTS], I8, since(3, &I8)];
     AlterConfigs, AlterConfigsRequest: [each![I8, Text, each![Text, Text]], I8];
@@ -117,6 +128,8 @@ served! {
     DescribeCluster, DescribeClusterRequest: [I8, since(1, &I8), since(2, &I8)];
     DescribeProducers, DescribeProducersRequest: [TOPIC_PARTITIONS];
     UnregisterBroker, UnregisterBrokerRequest: [I32];
+    DescribeTransactions, DescribeTransactionsRequest: [TEXTS];
+    ListTransactions, ListTransactionsRequest: [TEXTS, List(&I64), since(1, &I64), since(2, &Text)];
     ConsumerGroupHeartbeat, ConsumerGroupHeartbeatRequest: [
         Text, Text, I32, Text, Text, I32, TEXTS, since(1, &Text), Text, each![UUID, I32S],
     ];

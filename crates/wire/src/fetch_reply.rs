@@ -6,13 +6,14 @@ use kafka_protocol::protocol::Encodable;
 
 use crate::frame::{ReplyTo, set_size};
 use crate::reader::put_unsigned_varint;
-use crate::{BrokerId, ErrorCode, LeaderEpoch, Offset, TopicId};
+use crate::{BrokerId, ErrorCode, LeaderEpoch, Offset, ProducerId, TopicId};
 
 /// What a reply says of one partition, apart from its records.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PartitionStatus {
     pub error: Option<ErrorCode>,
     pub high_watermark: Offset,
+    pub last_stable: Offset,
     pub log_start: Offset,
     pub advice: Option<Advice>,
 }
@@ -28,7 +29,8 @@ pub enum Advice {
 
 impl PartitionStatus {
     pub fn failed(error: ErrorCode) -> Self {
-        Self { error: Some(error), high_watermark: Offset(-1), log_start: Offset(-1), advice: None }
+        let none = Offset(-1);
+        Self { error: Some(error), high_watermark: none, last_stable: none, log_start: none, advice: None }
     }
 }
 
@@ -72,24 +74,30 @@ impl<'a> FetchReply<'a> {
         self.length(partitions as i32);
     }
 
+    /// `aborted` has the producer and the first offset of each aborted transaction among the records.
     /// `records` runs where the record bytes belong. It appends all `record_bytes` of them, or none to
     /// leave a hole that the sender fills.
     pub fn partition<T>(
         &mut self,
         index: i32,
         status: PartitionStatus,
+        aborted: &[(ProducerId, Offset)],
         record_bytes: usize,
         records: impl FnOnce(&mut Vec<u8>) -> T,
     ) -> T {
         self.out.put_i32(index);
         self.out.put_i16(status.error.map_or(0, |error| error.code()));
         self.out.put_i64(status.high_watermark.0);
-        // Without transactions, everything below the high watermark is stable and nothing is aborted.
-        self.out.put_i64(status.high_watermark.0);
+        self.out.put_i64(status.last_stable.0);
         if self.version >= 5 {
             self.out.put_i64(status.log_start.0);
         }
-        self.length(if self.read_committed && status.error.is_none() { 0 } else { -1 });
+        self.length(if self.read_committed && status.error.is_none() { aborted.len() as i32 } else { -1 });
+        for (producer, first) in aborted {
+            self.out.put_i64(producer.0);
+            self.out.put_i64(first.0);
+            self.end_struct();
+        }
         if self.version >= 11 {
             self.out.put_i32(if let Some(Advice::ReadFrom(replica)) = status.advice {
                 replica.0
@@ -156,7 +164,9 @@ impl<'a> FetchReply<'a> {
 
 #[cfg(test)]
 mod tests {
-    use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
+    use kafka_protocol::messages::fetch_response::{
+        AbortedTransaction, FetchableTopicResponse, PartitionData,
+    };
     use kafka_protocol::messages::{FetchRequest, FetchResponse, TopicName};
     use kafka_protocol::protocol::Message;
 
@@ -165,8 +175,13 @@ mod tests {
     #[test]
     fn a_reply_with_its_hole_filled_is_what_the_codec_writes() {
         let id = TopicId(uuid::Uuid::from_u128(7));
-        let status =
-            PartitionStatus { error: None, high_watermark: Offset(9), log_start: Offset(2), advice: None };
+        let status = PartitionStatus {
+            error: None,
+            high_watermark: Offset(9),
+            last_stable: Offset(7),
+            log_start: Offset(2),
+            advice: None,
+        };
         let advised = |advice| PartitionStatus { advice: Some(advice), ..status };
         let leaders = [NodeEndpoint::default().with_node_id(3.into()).with_host("three".into())];
         for version in FetchRequest::VERSIONS.min..=FetchRequest::VERSIONS.max {
@@ -174,11 +189,15 @@ mod tests {
             let mut ours = Vec::new();
             let mut reply = FetchReply::begin(&mut ours, to, Ok(0), true, 1);
             reply.begin_topic("orders", id, 2);
-            reply.partition(0, advised(Advice::Diverged(LeaderEpoch(4), Offset(8))), 6, |out| {
-                out.put_slice(b"inline")
-            });
+            reply.partition(
+                0,
+                advised(Advice::Diverged(LeaderEpoch(4), Offset(8))),
+                &[(ProducerId(3), Offset(5))],
+                6,
+                |out| out.put_slice(b"inline"),
+            );
             let hole =
-                reply.partition(1, advised(Advice::AskLeader(BrokerId(3), LeaderEpoch(6))), 4, |out| {
+                reply.partition(1, advised(Advice::AskLeader(BrokerId(3), LeaderEpoch(6))), &[], 4, |out| {
                     out.len()
                 });
             reply.end_topic();
@@ -189,11 +208,13 @@ mod tests {
                 PartitionData::default()
                     .with_partition_index(index)
                     .with_high_watermark(9)
-                    .with_last_stable_offset(9)
+                    .with_last_stable_offset(7)
                     .with_log_start_offset(2)
                     .with_records(Some(records.into()))
             };
             let (mut first, mut second) = (partition(0, b"inline"), partition(1, b"file"));
+            let aborted = AbortedTransaction::default().with_producer_id(3.into()).with_first_offset(5);
+            first.aborted_transactions = Some(vec![aborted]);
             let mut response = FetchResponse::default();
             if version >= 12 {
                 (first.diverging_epoch.epoch, first.diverging_epoch.end_offset) = (4, 8);

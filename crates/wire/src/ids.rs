@@ -41,6 +41,20 @@ impl ProducerId {
     pub const NONE: Self = Self(-1);
 }
 
+/// A producer for as long as it is not fenced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProducerEpoch {
+    pub id: ProducerId,
+    pub epoch: i16,
+}
+
+/// Orders the transactions of one producer, which under the older protocol share an epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TransactionStamp {
+    pub coordinator_epoch: LeaderEpoch,
+    pub serial: i64,
+}
+
 // Both saturate, because damaged headers are read before they are judged.
 impl Add<i64> for Offset {
     type Output = Self;

@@ -16,7 +16,10 @@ mod reader;
 mod refusal;
 mod shape;
 
-pub use ids::{BrokerId, LeaderEpoch, Offset, PartitionId, ProducerId, TopicId, kafka_uuid};
+pub use ids::{
+    BrokerId, LeaderEpoch, Offset, PartitionId, ProducerEpoch, ProducerId, TopicId, TransactionStamp,
+    kafka_uuid,
+};
 pub use kafka_protocol::error::ResponseError as ErrorCode;
 pub use reader::{Malformed, Reader, put_unsigned_varint};
 pub use refusal::Refusal;

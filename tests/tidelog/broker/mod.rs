@@ -17,6 +17,7 @@ mod produce;
 mod retention;
 mod samples;
 mod settings;
+mod transactions;
 mod versions;
 
 use crate::support::Broker;

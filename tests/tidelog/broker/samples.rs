@@ -7,8 +7,11 @@ use kafka_protocol::protocol::Request;
 use super::member::Member;
 use crate::support::batches::plain;
 use crate::support::requests::{self, LATEST, TOPIC_RESOURCE, Topic, text};
+use crate::support::transactor::Transactor;
 use crate::support::wire;
 
+/// It has never been given an id.
+const NOBODY: Transactor = Transactor::unknown("nobody");
 const NO_NODE: i32 = 0x7777;
 
 pub struct Sample {
@@ -114,6 +117,23 @@ pub fn sample(key: ApiKey, version: i16, topic: &Topic, member: &Member) -> Samp
         }
         ApiKey::DeleteRecords => of(version, requests::delete_records(topic, 0, 0)),
         ApiKey::InitProducerId => of(version, InitProducerIdRequest::default().with_transactional_id(None)),
+        ApiKey::AddPartitionsToTxn if version < 4 => of(version, NOBODY.add_request(topic)),
+        ApiKey::AddPartitionsToTxn => {
+            let transactions = one!(add_partitions_to_txn_request::AddPartitionsToTxnTransaction {
+                transactional_id: text(NOBODY.name),
+                topics: NOBODY.add_request(topic).v3_and_below_topics,
+            });
+            of(version, AddPartitionsToTxnRequest::default().with_transactions(transactions))
+        }
+        ApiKey::AddOffsetsToTxn => of(version, NOBODY.add_offsets_request(group)),
+        ApiKey::EndTxn => of(version, NOBODY.end_request(true)),
+        ApiKey::WriteTxnMarkers => of(version, NOBODY.abort_request(topic)),
+        ApiKey::TxnOffsetCommit => of(version, NOBODY.commit_request(group, topic, 1)),
+        ApiKey::DescribeTransactions => of(
+            version,
+            DescribeTransactionsRequest::default().with_transactional_ids(vec![text(NOBODY.name)]),
+        ),
+        ApiKey::ListTransactions => of(version, ListTransactionsRequest::default()),
         ApiKey::OffsetForLeaderEpoch => of(version, requests::end_of_epoch(topic, 0, 0)),
         ApiKey::DescribeAcls => {
             let request = DescribeAclsRequest::default().with_resource_type_filter(1);

@@ -5,6 +5,7 @@ pub mod cluster;
 pub mod files;
 pub mod http;
 pub mod requests;
+pub mod transactor;
 pub mod wire;
 
 use std::fs::{self, File};

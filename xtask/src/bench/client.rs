@@ -15,6 +15,7 @@ pub enum Program {
     Python(&'static [&'static str]),
     ManyPartitions(&'static [&'static str]),
     Steady(&'static [&'static str]),
+    SmallTransactions(&'static [&'static str]),
 }
 
 /// What a client says that it did in one turn.
@@ -58,6 +59,7 @@ impl Client {
                 (python, arguments)
             }
             Program::ManyPartitions(arguments) => (java("ManyPartitions.java")?, arguments),
+            Program::SmallTransactions(arguments) => (java("SmallTransactions.java")?, arguments),
             Program::Steady(arguments) => (java("Steady.java")?, arguments),
         };
         command.arg(bootstrap).arg(topic).args(arguments);

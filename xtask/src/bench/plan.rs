@@ -114,6 +114,16 @@ pub const COMMITS: Load = Load {
 };
 pub const FETCHES: Load =
     Load { name: "Fetch", program: Program::Python(&["fetches", "16384"]), figures: &[CPU_PER_GB] };
+const TRANSACTIONS: Load = Load {
+    name: "Small transactions, 1 producer",
+    program: Program::SmallTransactions(&["1"]),
+    figures: &[CPU_EACH, WAIT_US],
+};
+const CONCURRENT_TRANSACTIONS: Load = Load {
+    name: "Small transactions, 8 producers",
+    program: Program::SmallTransactions(&["8"]),
+    ..TRANSACTIONS
+};
 
 const KAFKA_SYNCING: Settings = &[("log.flush.interval.messages", "1")];
 
@@ -133,14 +143,23 @@ pub const SECTIONS: &[Section] = &[
         kafka: &[],
         tidelogs: &[("Tidelog", &[("log.durability", "replicated")])],
         added_to_each_sync: None,
-        loads: &[SMALL_BATCHES, LARGE_BATCHES, PIPELINED_RECORDS, AWAITED_RECORDS, COMMITS, FETCHES],
+        loads: &[
+            SMALL_BATCHES,
+            LARGE_BATCHES,
+            PIPELINED_RECORDS,
+            AWAITED_RECORDS,
+            COMMITS,
+            FETCHES,
+            TRANSACTIONS,
+            CONCURRENT_TRANSACTIONS,
+        ],
     },
     Section {
         title: "Both sync before they reply",
         kafka: KAFKA_SYNCING,
         tidelogs: &[("Tidelog", &[])],
         added_to_each_sync: None,
-        loads: &[SMALL_BATCHES, PIPELINED_RECORDS, COMMITS],
+        loads: &[SMALL_BATCHES, PIPELINED_RECORDS, COMMITS, TRANSACTIONS, CONCURRENT_TRANSACTIONS],
     },
     Section {
         title: "KIP-848 groups, heartbeats every 5 s",

@@ -6,6 +6,7 @@ use std::fmt;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::event::{Commit, Event, Record, Stamp};
+use super::transfers::Transfers;
 
 #[derive(Default)]
 pub struct Checker {
@@ -16,6 +17,7 @@ pub struct Checker {
     floors: HashMap<(String, String), i64>,
     /// What has not happened since [`Checker::demand_progress`].
     awaited: BTreeSet<String>,
+    transfers: Transfers,
     pub started: bool,
     /// Where the audit found each partition to end.
     pub ends: BTreeMap<String, i64>,
@@ -88,6 +90,7 @@ impl Checker {
             Event::Unanswered(commit) => {
                 self.position(commit.group, commit.partition).unanswered.insert(commit.offset);
             }
+            Event::Transfer(line) => self.transfers.see(line)?,
             Event::Failed(how) => bail!("failed: {how}"),
             Event::End { partition, offset } => _ = self.ends.insert(partition.to_owned(), offset),
             Event::Stored(Record { partition, offset, stamp }) => {
@@ -121,20 +124,22 @@ impl Checker {
         Ok(())
     }
 
-    /// From now on, awaits a send to every partition and a commit to it by every group.
+    /// From now on, awaits a send to every partition and a commit to it by every group, and a transaction of each producer.
     pub fn demand_progress(&mut self) {
         let wanted =
             |(group, partition): &(String, String)| [a_send_to(partition), a_commit_of(group, partition)];
         self.awaited = self.positions.keys().flat_map(wanted).collect();
+        self.transfers.demand_progress();
     }
 
     pub fn awaited(&self) -> Option<&String> {
-        self.awaited.first()
+        self.awaited.first().or(self.transfers.awaited())
     }
 
     /// How many records the audit has read.
     pub fn audited(&self) -> usize {
-        self.partitions.values().map(|partition| partition.stored.len()).sum()
+        self.partitions.values().map(|partition| partition.stored.len()).sum::<usize>()
+            + self.transfers.audited()
     }
 
     /// Once the audit is over.
@@ -145,7 +150,7 @@ impl Checker {
         for ((group, partition), position) in &self.positions {
             ensure!(position.audited, "the audit left out the commit of {group} to {partition}");
         }
-        Ok(())
+        self.transfers.finish()
     }
 }
 
@@ -192,8 +197,11 @@ impl Position {
 
 impl fmt::Display for Checker {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Checker { acknowledged, read, commits, .. } = self;
-        write!(formatter, "{acknowledged} records acknowledged, {read} read, {commits} commits acknowledged")
+        let Checker { acknowledged, read, commits, transfers, .. } = self;
+        write!(
+            formatter,
+            "{acknowledged} records acknowledged, {read} read, {commits} commits acknowledged; {transfers}"
+        )
     }
 }
 

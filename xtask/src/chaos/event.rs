@@ -55,6 +55,8 @@ pub enum Event<'a> {
         commit: Commit<'a>,
     },
     Unanswered(Commit<'a>),
+    /// The rest of a line about a transaction, which `transfers.rs` describes.
+    Transfer(&'a str),
     /// What a client cannot recover from, or a record that is not what its producer sent.
     Failed(&'a str),
     /// The rest are from the audit, after the load has stopped.
@@ -89,6 +91,7 @@ impl<'a> Event<'a> {
                 commit: commit(group, partition, offset)?,
             },
             ["unanswered", group, partition, offset] => Event::Unanswered(commit(group, partition, offset)?),
+            ["transfer", _, ..] => Event::Transfer(&line["transfer ".len()..]),
             ["failed", _, ..] => Event::Failed(&line["failed ".len()..]),
             ["end", partition, offset] => Event::End { partition, offset: offset.parse()? },
             ["stored", ref rest @ ..] => Event::Stored(record(rest)?),

@@ -9,6 +9,7 @@ mod node;
 mod replicas;
 mod sandbox;
 mod schedule;
+mod transfers;
 mod world;
 
 use std::collections::BTreeMap;

@@ -14,13 +14,15 @@ use xtask::workspace::{self, Profile};
 use super::network::{HTTP_PORT, KAFKA_PORT, NODES, Network, NodeId, PEER_PORT, address};
 
 /// Faults should fall into rolling, checkpoints and compaction. The timers that find faults keep their defaults.
-const SETTINGS: [&str; 7] = [
+const SETTINGS: [&str; 9] = [
     "log.segment.bytes=1048576",
     "log.roll.ms=10000",
     "log.checkpoint.interval.ms=1500",
     "log.cleaner.backoff.ms=1000",
     "offsets.topic.segment.bytes=1048576",
     "offsets.topic.num.partitions=3",
+    "transaction.state.log.segment.bytes=1048576",
+    "transaction.state.log.num.partitions=3",
     "auto.create.topics.enable=false",
 ];
 const PANIC: &str = "panicked at";

@@ -181,9 +181,7 @@ impl World {
                     first = Some((id, copy));
                     continue;
                 };
-                if let Some(offset) =
-                    copy.first_difference(model, partition.starts_with("__consumer_offsets"))
-                {
+                if let Some(offset) = copy.first_difference(model, partition.starts_with("__")) {
                     bail!("replicas differ: {partition} at offset {offset}, on nodes {other} and {id}");
                 }
             }

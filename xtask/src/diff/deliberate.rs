@@ -19,7 +19,7 @@ const TABLE: &[Deliberate] = &[
         patterns: &["ApiVersions | * | api_keys[20000] | absent | {*"],
     },
     Deliberate {
-        what: "Only the APIs, versions and features in ApiVersions are served. Those for transactions, \
+        what: "Only the APIs, versions and features in ApiVersions are served. Those for \
                SASL, ACL changes, quotas, share and streams groups and log levels are \
                not.",
         why: "Clients ask first, and fall back or say what is missing.",
@@ -29,7 +29,6 @@ const TABLE: &[Deliberate] = &[
             "ApiVersions | * | *_features[*] | {* | absent",
             "ApiVersions | * | supported_features[*].min_version | 0 | *",
             "ListConfigResources | * | config_resources[8:1] | {* | absent",
-            "Produce | bad batch headers / transactional without* | *.error_code | 53 | 48",
         ],
     },
     Deliberate {
@@ -97,7 +96,10 @@ const TABLE: &[Deliberate] = &[
     Deliberate {
         what: "The reply to a repeated batch has no append time, unless the topic uses LogAppendTime.",
         why: "Kafka reports the producer's own timestamp as the broker's.",
-        patterns: &["Produce | idempotent * | *.log_append_time_ms | 17000000* | -1"],
+        patterns: &[
+            "Produce | idempotent * | *.log_append_time_ms | 17000000* | -1",
+            "Produce | transactional writes / repeat | *.log_append_time_ms | 17000000* | -1",
+        ],
     },
     Deliberate {
         what: "Beside an error, a partition's log start offset in Produce is always -1, and its aborted \
@@ -106,10 +108,21 @@ const TABLE: &[Deliberate] = &[
         patterns: &[
             "Produce | bad batch * / write | *.log_start_offset | 0 | -1",
             "Produce | idempotent * | *.log_start_offset | * | -1",
+            "Produce | transactional writes / * | *.log_start_offset | 0 | -1",
             "Produce | produce limits / no key* | *.log_start_offset | 0 | -1",
             "Produce | produce timestamps / * / write | *.log_start_offset | 0 | -1",
             "Fetch | * | *.aborted_transactions | [] | null",
         ],
+    },
+    Deliberate {
+        what: "A fetch lists only the aborted transactions that overlap the batches in its reply.",
+        why: "Kafka also lists some that begin after them, which clients pass over.",
+        patterns: &["Fetch | transactional reads / 1 from * | *.aborted_transactions[*] | {* | absent"],
+    },
+    Deliberate {
+        what: "A Produce v11 that arrives after its transaction has ended gets TRANSACTION_ABORTABLE.",
+        why: "It is the answer to any write outside a transaction. Kafka sometimes says INVALID_TXN_STATE.",
+        patterns: &["Produce | transactional writes / late | *.error_code | 48 | 120"],
     },
     Deliberate {
         what: "Timestamps below -1 count when the largest is worked out.",

@@ -18,6 +18,7 @@ const IDENTITY: &[&str] = &[
     "topic",
     "topic_id",
     "group_id",
+    "transactional_id",
     "key",
     "index",
     "partition",
@@ -147,7 +148,7 @@ pub fn now_ms() -> i64 {
 }
 
 fn is_time(field: &str) -> bool {
-    field.ends_with("timestamp") || field == "log_append_time_ms"
+    field.ends_with("timestamp") || field.ends_with("_time_ms")
 }
 
 fn identity(item: &Value) -> String {
@@ -170,6 +171,7 @@ fn drop_other_cases(api: ApiKey, request: &Value, reply: &mut Value) {
     let name_field = match api {
         ApiKey::Metadata | ApiKey::DescribeTopicPartitions | ApiKey::DescribeLogDirs => "name",
         ApiKey::ListGroups => "group_id",
+        ApiKey::ListTransactions => "transactional_id",
         ApiKey::ListConfigResources => "resource_name",
         _ => return,
     };

@@ -15,7 +15,8 @@ use super::service::{PATIENCE, Service};
 /// A fifth of the default, so that the stories are told soon, yet long beside a busy machine's pauses.
 pub const WINDOW: Duration = Duration::from_secs(12);
 
-const FAULTLESS: [(&str, &str); 6] = [
+const FAULTLESS: [(&str, &str); 7] = [
+    ("behind-a-marker", "ok"),
     ("healthy", "ok"),
     ("seldom", "ok"),
     ("quiet", "ok"),
@@ -32,7 +33,7 @@ const FAULTS: [(&str, &str, &str); 5] = [
     ("overtaken", "losing_data", "deleted before being read"),
 ];
 
-pub fn start(bootstrap: &str, has_transactions: bool) -> Result<Service> {
+pub fn start(bootstrap: &str) -> Result<Service> {
     let python =
         install::python_environment("python-clients", "compat/python/requirements.txt")?.join("python");
     Service::start(&[], |_| {
@@ -41,7 +42,6 @@ pub fn start(bootstrap: &str, has_transactions: bool) -> Result<Service> {
             .arg(workspace::root().join("xtask/loads/cast.py"))
             .arg(bootstrap)
             .arg(WINDOW.as_secs().to_string());
-        command.args(has_transactions.then_some("transactions"));
         Ok(command)
     })
 }

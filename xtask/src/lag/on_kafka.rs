@@ -32,7 +32,7 @@ pub fn run() -> Result<()> {
         .map(|(name, condition, _)| format!("{name} {condition} --alertmanager {}", alertmanager.0.url()));
     let monitor = Service::monitor(&commands, &format!("{}s", cast::WINDOW.as_secs()), &rules.join("\n"))?;
 
-    let mut cast = cast::start(&commands.bootstrap, true)?;
+    let mut cast = cast::start(&commands.bootstrap)?;
     cast::check(&mut cast, || monitor.json("/api/v1/lag"))?;
     passed("on Kafka, the monitor gives the same consumers the same statuses");
     wait_for("a lag of 1 to be known for a marker", PATIENCE, || {

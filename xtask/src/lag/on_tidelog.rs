@@ -25,7 +25,7 @@ pub fn run() -> Result<()> {
     commands
         .run(&format!("alerts add abandoned --status stopped --alertmanager {}", alertmanager.0.url()))?;
 
-    let mut cast = cast::start(&commands.bootstrap, false)?;
+    let mut cast = cast::start(&commands.bootstrap)?;
     cast::check(&mut cast, || commands.lag())?;
     passed("librdkafka's consumers get their statuses, and no faultless one is blamed");
 
@@ -40,7 +40,7 @@ pub fn run() -> Result<()> {
     }
     passed("promtool accepts each node's metrics");
     prometheus
-        .await_data("sum(up) == 3 and sum(kafka_brokers) == 3 and count(tidelog_group_members) == 12")?;
+        .await_data("sum(up) == 3 and sum(kafka_brokers) == 3 and count(tidelog_group_members) == 13")?;
     prometheus.await_data(r#"tidelog_group_lag{group="a\"}\n\\b"}"#)?;
     let queries = prometheus.check_dashboard_and_rules()?;
     passed(&format!(

@@ -8,7 +8,7 @@ use super::fields::text;
 use crate::connection::Close;
 
 /// Kafka's features, each at the one level that is served.
-const FEATURES: &[(&str, i16)] = &[("group.version", 1)];
+const FEATURES: &[(&str, i16)] = &[("group.version", 1), ("transaction.version", 2)];
 
 fn advertise(api: &Api) -> ApiVersion {
     let versions = api.advertised();

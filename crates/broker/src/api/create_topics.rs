@@ -81,3 +81,10 @@ pub async fn handle(node: &Node, mut request: CreateTopicsRequest) -> CreateTopi
 fn settings_of(topic: &CreatableTopic) -> impl Iterator<Item = (String, Option<String>)> {
     topic.configs.iter().map(|config| (config.name.to_string(), config.value.as_deref().map(str::to_owned)))
 }
+
+/// If this fails, the client is told that there is no coordinator yet, and asks again.
+pub(super) async fn ensure_internal(node: &Node, name: &str) {
+    if node.catalog.read().topic_named(name).is_err() {
+        let _ = node.control.run(with_defaults(name)).await;
+    }
+}

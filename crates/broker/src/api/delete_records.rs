@@ -60,7 +60,7 @@ fn admit(
     wanted: &DeleteRecordsPartition,
 ) -> Result<(Arc<Partition>, Offset), ErrorCode> {
     let partition = node.catalog.read().partition_named(topic, wanted.partition_index)?;
-    if topic == tidelog_cluster::OFFSETS_TOPIC {
+    if node.catalog.read().topic_named(topic)?.is_internal() {
         return Err(ErrorCode::InvalidTopicException);
     }
     let check = |replica: &Replica| {

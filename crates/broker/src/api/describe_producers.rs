@@ -5,7 +5,7 @@ use kafka_protocol::messages::describe_producers_response::{
 };
 use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
 use tidelog_cluster::check_topic_name;
-use tidelog_storage::Producer;
+use tidelog_storage::{Log, Producer};
 use tidelog_wire::Refusal;
 
 use super::fields::code_and_message;
@@ -32,15 +32,17 @@ pub fn handle(node: &Node, request: DescribeProducersRequest) -> DescribeProduce
 
 fn producers_of(node: &Node, topic: &str, index: i32) -> Result<Vec<ProducerState>, Refusal> {
     check_topic_name(topic)?;
-    let describe = |producer: &Producer| {
+    let describe = |log: &Log, producer: &Producer| {
         ProducerState::default()
             .with_producer_id(producer.id.0.into())
             .with_producer_epoch(producer.epoch.into())
             .with_last_sequence(producer.last_sequence().unwrap_or(-1))
-            .with_last_timestamp(producer.last_batch().map_or(-1, |batch| batch.max_timestamp))
-            .with_coordinator_epoch(-1)
-            .with_current_txn_start_offset(-1)
+            .with_last_timestamp(producer.last_timestamp)
+            .with_coordinator_epoch(producer.last_marker.map_or(-1, |(_, epoch)| epoch.0))
+            .with_current_txn_start_offset(log.open_transaction(producer.id).map_or(-1, |open| open.first.0))
     };
     let partition = node.catalog.read().partition_named(topic, index)?;
-    Ok(partition.look(|replica| Ok(replica.log().producers().iter().map(describe).collect()))?)
+    Ok(partition.look(|replica| {
+        Ok(replica.log().producers().iter().map(|it| describe(replica.log(), it)).collect())
+    })?)
 }

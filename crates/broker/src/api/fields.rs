@@ -6,12 +6,15 @@ use std::hash::Hash;
 use kafka_protocol::messages;
 use kafka_protocol::protocol::StrBytes;
 use tidelog_coordinator::Identity;
-use tidelog_wire::{BrokerId, ErrorCode, Refusal};
+use tidelog_wire::{BrokerId, ErrorCode, ProducerEpoch, ProducerId, Refusal};
 
 /// What "authorized operations" says when everything is allowed: one bit for each operation that applies.
 pub const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 pub const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 pub const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+/// An isolation level.
+pub const READ_COMMITTED: i8 = 1;
 
 pub fn operations(wanted: bool, allowed: i32) -> i32 {
     if wanted { allowed } else { i32::MIN }
@@ -23,6 +26,18 @@ pub fn text<T: From<StrBytes>>(text: impl Into<String>) -> T {
 
 pub fn code<T>(outcome: &Result<T, ErrorCode>) -> i16 {
     outcome.as_ref().err().map_or(0, ErrorCode::code)
+}
+
+/// Versions from before PRODUCER_FENCED say INVALID_PRODUCER_EPOCH.
+pub fn fencing_code<T>(outcome: &Result<T, ErrorCode>, knows_fenced: bool) -> i16 {
+    match outcome {
+        Err(ErrorCode::ProducerFenced) if !knows_fenced => ErrorCode::InvalidProducerEpoch.code(),
+        _ => code(outcome),
+    }
+}
+
+pub fn producer(id: messages::ProducerId, epoch: i16) -> ProducerEpoch {
+    ProducerEpoch { id: ProducerId(id.0), epoch }
 }
 
 pub fn code_and_message<T>(outcome: &Result<T, Refusal>) -> (i16, Option<StrBytes>) {

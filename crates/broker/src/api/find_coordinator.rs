@@ -1,26 +1,26 @@
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
-use tidelog_cluster::OFFSETS_TOPIC;
+use tidelog_cluster::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use tidelog_coordinator::shard_of;
 use tidelog_wire::{ErrorCode, Refusal};
 
 use super::fields::{broker, code_and_message, text};
 use super::{Caller, create_topics};
 
-const GROUP: i8 = 0;
+/// By the type of the key.
+const TOPICS: [&str; 2] = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC];
 
 pub async fn handle(
     caller: &Caller<'_>,
     request: FindCoordinatorRequest,
     version: i16,
 ) -> FindCoordinatorResponse {
-    let node = caller.node;
-    if request.key_type == GROUP && node.catalog.read().topic_named(OFFSETS_TOPIC).is_err() {
-        // If it fails, the client is told that there is no coordinator, and asks again.
-        let _ = node.control.run(create_topics::with_defaults(OFFSETS_TOPIC)).await;
+    let topic = TOPICS.get(request.key_type as usize).copied();
+    if let Some(topic) = topic {
+        create_topics::ensure_internal(caller.node, topic).await;
     }
-    let find = |key| find(caller, key, request.key_type);
+    let find = |key| find(caller, key, topic);
     if version >= 4 {
         return FindCoordinatorResponse::default()
             .with_coordinators(request.coordinator_keys.into_iter().map(find).collect());
@@ -34,16 +34,18 @@ pub async fn handle(
         .with_port(found.port)
 }
 
-fn find(caller: &Caller<'_>, key: StrBytes, key_type: i8) -> Coordinator {
+fn find(caller: &Caller<'_>, key: StrBytes, topic: Option<&str>) -> Coordinator {
     let catalog = caller.node.catalog.read();
-    let leader = || {
-        let partitions = &catalog.image.topic_named(OFFSETS_TOPIC)?.partitions;
+    let leader = |topic| {
+        let partitions = &catalog.image.topic_named(topic)?.partitions;
         let leader = partitions[shard_of(&key, partitions.len())].leader?;
         Some((leader, catalog.image.brokers()[&leader].endpoint(caller.listener)?))
     };
-    let found = match key_type {
-        GROUP => leader().ok_or(ErrorCode::CoordinatorNotAvailable.into()),
-        _ => Err(Refusal::new(ErrorCode::InvalidRequest, "Tidelog coordinates consumer groups only.")),
+    let found = match topic {
+        Some(topic) => leader(topic).ok_or(ErrorCode::CoordinatorNotAvailable.into()),
+        None => {
+            Err(Refusal::new(ErrorCode::InvalidRequest, "Tidelog coordinates only groups and transactions."))
+        }
     };
     let (code, message) = code_and_message(&found);
     let found = found.ok();

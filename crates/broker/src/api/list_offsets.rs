@@ -10,7 +10,7 @@ use tidelog_wire::batch::NO_TIMESTAMP;
 use tidelog_wire::{ErrorCode, LeaderEpoch};
 use tokio::task::block_in_place;
 
-use super::fields::{code, drop_repeats};
+use super::fields::{READ_COMMITTED, code, drop_repeats};
 use crate::node::Node;
 
 const LATEST: i64 = -1;
@@ -42,7 +42,7 @@ pub async fn handle(node: &Node, request: ListOffsetsRequest, version: i16) -> L
             let found = match repeated.contains(&key) {
                 true if !answered.insert(key) => continue,
                 true => Err(ErrorCode::InvalidRequest),
-                false => look_up(node, &topic.name, wanted, version).await,
+                false => look_up(node, &topic.name, wanted, (version, request.isolation_level)).await,
             };
             let mut answer = ListOffsetsPartitionResponse::default()
                 .with_partition_index(wanted.partition_index)
@@ -66,7 +66,7 @@ async fn look_up(
     node: &Node,
     topic: &str,
     wanted: &ListOffsetsPartition,
-    version: i16,
+    (version, isolation): (i16, i8),
 ) -> Result<Option<Found>, ErrorCode> {
     let first_version = match wanted.timestamp {
         EARLIEST.. => 1,
@@ -82,13 +82,15 @@ async fn look_up(
     let lookup = partition.look(|replica| {
         replica.check_leader(LeaderEpoch(wanted.current_leader_epoch))?;
         let log = replica.log();
+        let end = if isolation == READ_COMMITTED { log.stable() } else { log.committed() };
+        let known_end = replica.readable_end().map(|_| end);
         let at = |offset, epoch| Lookup::Known(Some(Found { offset, timestamp: NO_TIMESTAMP, epoch }));
         Ok(match wanted.timestamp {
-            LATEST => at(replica.readable_end()?, replica.epoch()),
+            LATEST => at(known_end?, replica.epoch()),
             EARLIEST | EARLIEST_LOCAL => at(log.start(), log.epoch_at(log.start())),
             LATEST_TIERED => Lookup::Known(None),
-            LARGEST_TIMESTAMP => Lookup::Search(log.time_search(replica.readable_end()?), Ok(())),
-            _ => Lookup::Search(log.time_search(log.committed()), replica.readable_end().map(drop)),
+            LARGEST_TIMESTAMP => Lookup::Search(log.time_search(known_end?), Ok(())),
+            _ => Lookup::Search(log.time_search(end), known_end.map(drop)),
         })
     })?;
     let (search, if_none) = match lookup {

@@ -1,5 +1,7 @@
 //! One module for each request, named as the protocol names it.
 
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
 mod alter_configs;
 mod alter_partition_reassignments;
 pub mod api_versions;
@@ -18,7 +20,9 @@ mod describe_log_dirs;
 mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
+mod describe_transactions;
 mod elect_leaders;
+mod end_txn;
 pub mod extension;
 pub mod fetch;
 mod fields;
@@ -31,6 +35,7 @@ mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
+mod list_transactions;
 mod metadata;
 pub mod offset_commit;
 mod offset_delete;
@@ -40,7 +45,9 @@ mod pending;
 pub mod produce;
 mod raft_voters;
 mod sync_group;
+mod txn_offset_commit;
 mod unregister_broker;
+mod write_txn_markers;
 
 use std::sync::Arc;
 
@@ -106,7 +113,18 @@ pub async fn answer(caller: &Caller<'_>, request: Request, out: &mut Outbox) -> 
         ApiKey::CreateTopics => reply!(create_topics::handle(node, request.decode()?).await),
         ApiKey::DeleteTopics => reply!(delete_topics::handle(node, request.decode()?, version).await),
         ApiKey::DeleteRecords => reply!(delete_records::handle(node, request.decode()?).await),
-        ApiKey::InitProducerId => reply!(init_producer_id::handle(node, request.decode()?).await),
+        ApiKey::InitProducerId => reply!(init_producer_id::handle(node, request.decode()?, version).await),
+        ApiKey::AddPartitionsToTxn => {
+            reply!(add_partitions_to_txn::handle(node, request.decode()?, version).await)
+        }
+        ApiKey::AddOffsetsToTxn => reply!(add_offsets_to_txn::handle(node, request.decode()?, version).await),
+        ApiKey::EndTxn => reply!(end_txn::handle(node, request.decode()?, version).await),
+        ApiKey::WriteTxnMarkers => reply!(write_txn_markers::handle(node, request.decode()?).await),
+        ApiKey::TxnOffsetCommit => {
+            reply!(txn_offset_commit::handle(node, origin, request.decode()?, version).await)
+        }
+        ApiKey::DescribeTransactions => reply!(describe_transactions::handle(node, request.decode()?).await),
+        ApiKey::ListTransactions => reply!(list_transactions::handle(node, request.decode()?).await),
         ApiKey::OffsetForLeaderEpoch => reply!(offset_for_leader_epoch::handle(node, request.decode()?)),
         ApiKey::DescribeAcls => reply!(describe_acls::handle()),
         ApiKey::DescribeConfigs => reply!(describe_configs::handle(node, request.decode()?)),

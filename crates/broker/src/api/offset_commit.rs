@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use kafka_protocol::messages::offset_commit_response::{
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
@@ -10,7 +12,9 @@ use tokio::time::Instant;
 use super::Caller;
 use super::fields::{code, identity, text};
 use super::pending::{Pending, Reply};
+use crate::catalog::Catalog;
 use crate::connection::Close;
+use crate::node::Node;
 use crate::{clock, groups};
 
 pub async fn handle(caller: &Caller<'_>, request: &Request) -> Result<Pending, Close> {
@@ -24,19 +28,14 @@ pub async fn handle(caller: &Caller<'_>, request: &Request) -> Result<Pending, C
     for topic in request.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
         let catalog = node.catalog.read();
         let answers = topic.partitions.iter().map(|wanted| {
-            let accepted = catalog.topic_named(&topic.name).and_then(|topic| {
-                topic.partition(wanted.partition_index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
-                let metadata = wanted.committed_metadata.as_deref().unwrap_or_default().to_owned();
-                if is_too_long(&metadata, node.config.max_commit_note_bytes) {
-                    return Err(ErrorCode::OffsetMetadataTooLarge);
-                }
-                let (offset, leader_epoch) =
-                    (Offset(wanted.committed_offset), LeaderEpoch(wanted.committed_leader_epoch));
-                let committed =
-                    Committed { offset, leader_epoch, metadata, at_ms, expires_ms, topic_id: Some(topic.id) };
-                offsets.push((topic.name.clone(), wanted.partition_index, committed));
-                Ok(())
-            });
+            let offered = Offered {
+                partition: wanted.partition_index,
+                offset: wanted.committed_offset,
+                leader_epoch: wanted.committed_leader_epoch,
+                metadata: wanted.committed_metadata.as_deref(),
+            };
+            let accepted =
+                offered.check(node, &catalog, &topic.name, (at_ms, expires_ms)).map(|it| offsets.push(it));
             OffsetCommitResponsePartition::default()
                 .with_partition_index(wanted.partition_index)
                 .with_error_code(code(&accepted))
@@ -47,10 +46,7 @@ pub async fn handle(caller: &Caller<'_>, request: &Request) -> Result<Pending, C
     }
 
     let mut waits = Vec::new();
-    let known_partition = |answer: &OffsetCommitResponsePartition| {
-        answer.error_code != ErrorCode::UnknownTopicOrPartition.code()
-    };
-    if reply.topics.iter().flat_map(|topic| &topic.partitions).any(known_partition) {
+    if reply.topics.iter().flat_map(|topic| &topic.partitions).any(|it| reaches_coordinator(it.error_code)) {
         let (group, generation) = (&**request.group_id, request.generation_id_or_member_epoch);
         let commit = CommitRequest {
             group,
@@ -78,6 +74,40 @@ pub async fn handle(caller: &Caller<'_>, request: &Request) -> Result<Pending, C
     Ok(Pending { deadline, to, reply: Reply::Commit(reply), waits, partitions })
 }
 
+/// One partition of a request, in a transaction or not.
+pub(super) struct Offered<'a> {
+    pub partition: i32,
+    pub offset: i64,
+    pub leader_epoch: i32,
+    pub metadata: Option<&'a str>,
+}
+
+impl Offered<'_> {
+    pub fn check(
+        self,
+        node: &Node,
+        catalog: &Catalog,
+        topic: &str,
+        (at_ms, expires_ms): (i64, Option<i64>),
+    ) -> Result<(Arc<str>, i32, Committed), ErrorCode> {
+        let topic = catalog.topic_named(topic)?;
+        topic.partition(self.partition).ok_or(ErrorCode::UnknownTopicOrPartition)?;
+        let metadata = self.metadata.unwrap_or_default().to_owned();
+        if is_too_long(&metadata, node.config.max_commit_note_bytes) {
+            return Err(ErrorCode::OffsetMetadataTooLarge);
+        }
+        let (offset, leader_epoch) = (Offset(self.offset), LeaderEpoch(self.leader_epoch));
+        let committed =
+            Committed { offset, leader_epoch, metadata, at_ms, expires_ms, topic_id: Some(topic.id) };
+        Ok((topic.name.clone(), self.partition, committed))
+    }
+}
+
+/// Whether a partition with this code so far shares the coordinator's answer.
+pub(super) fn reaches_coordinator(code: i16) -> bool {
+    code == 0 || code == ErrorCode::OffsetMetadataTooLarge.code()
+}
+
 /// Despite the setting's name, Kafka counts Java's characters. The bytes must still fit the stored record.
 fn is_too_long(note: &str, limit: usize) -> bool {
     note.len() > limit && (note.len() > i16::MAX as usize || note.encode_utf16().count() > limit)
@@ -86,6 +116,6 @@ fn is_too_long(note: &str, limit: usize) -> bool {
 /// Fails every partition that got as far as the coordinator.
 pub(super) fn fail(reply: &mut OffsetCommitResponse, code: ErrorCode) {
     let answers = reply.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
-    let known = answers.filter(|answer| answer.error_code != ErrorCode::UnknownTopicOrPartition.code());
+    let known = answers.filter(|answer| reaches_coordinator(answer.error_code));
     known.for_each(|answer| answer.error_code = code.code());
 }

@@ -7,7 +7,7 @@ use kafka_protocol::messages::offset_fetch_response::{
     OffsetFetchResponseTopic, OffsetFetchResponseTopics,
 };
 use kafka_protocol::messages::{GroupId, OffsetFetchRequest, OffsetFetchResponse, TopicName};
-use tidelog_coordinator::{Bounds, Committed, Offsets, Part, Starting};
+use tidelog_coordinator::{Bounds, Committed, Offsets, Part, Shard, Starting};
 use tidelog_wire::{ErrorCode, Offset};
 use tokio::time::sleep;
 
@@ -29,6 +29,8 @@ struct Asker<'a> {
     /// Members of the consumer protocol say who they are.
     member: Option<&'a str>,
     epoch: i32,
+    /// It would rather ask again than be given a commit that an open transaction may change.
+    wants_stable: bool,
 }
 
 pub async fn handle(
@@ -37,6 +39,7 @@ pub async fn handle(
     mut request: OffsetFetchRequest,
     version: i16,
 ) -> OffsetFetchResponse {
+    let wants_stable = request.require_stable;
     if version >= 8 {
         drop_repeats(&mut request.groups, |group| group.group_id.clone());
         let mut reply = OffsetFetchResponse::default();
@@ -44,7 +47,12 @@ pub async fn handle(
             let wanted = group
                 .topics
                 .map(|topics| topics.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
-            let asker = Asker { client_id, member: group.member_id.as_deref(), epoch: group.member_epoch };
+            let asker = Asker {
+                client_id,
+                member: group.member_id.as_deref(),
+                epoch: group.member_epoch,
+                wants_stable,
+            };
             reply.groups.push(fetch(node, asker, group.group_id, &wanted).await);
         }
         return reply;
@@ -52,7 +60,8 @@ pub async fn handle(
     let wanted =
         request.topics.map(|topics| topics.into_iter().map(|it| (it.name, it.partition_indexes)).collect());
     let mut group =
-        fetch(node, Asker { client_id, member: None, epoch: -1 }, request.group_id, &wanted).await;
+        fetch(node, Asker { client_id, member: None, epoch: -1, wants_stable }, request.group_id, &wanted)
+            .await;
     // Version 1 has no place for an error but in the partitions.
     let (own_code, partitions_code) =
         if version >= 2 { (group.error_code, 0) } else { (0, group.error_code) };
@@ -65,7 +74,7 @@ pub async fn handle(
             .with_committed_offset(newer.committed_offset)
             .with_committed_leader_epoch(newer.committed_leader_epoch)
             .with_metadata(newer.metadata)
-            .with_error_code(partitions_code)
+            .with_error_code(if partitions_code == 0 { newer.error_code } else { partitions_code })
     };
     let older_topic = |newer: OffsetFetchResponseTopics| {
         let partitions = newer.partitions.into_iter().map(older_partition).collect();
@@ -79,7 +88,7 @@ pub async fn handle(
 /// A member that has no commit needs to be told of a pin, or to have the log's end noted for it.
 async fn look_up(
     node: &Node,
-    Asker { client_id, member, epoch }: Asker<'_>,
+    Asker { client_id, member, epoch, wants_stable }: Asker<'_>,
     group: &str,
     wanted: &Wanted,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
@@ -87,24 +96,30 @@ async fn look_up(
     for attempt in 0..ATTEMPTS {
         let step = groups::ask(node, group, |turn| {
             turn.shard.admit_reader(group, member, epoch)?;
+            let is_withheld = |shard: &Shard, topic: &str, index| {
+                wants_stable && shard.offsets(group).is_some_and(|offsets| offsets.is_unstable(topic, index))
+            };
             let parts = wanted.iter().flatten().flat_map(|(name, indexes)| {
                 let topic: Arc<str> = name.as_str().into();
                 indexes.iter().map(move |index| (topic.clone(), *index))
             });
-            Ok::<_, ErrorCode>(
-                match turn.shard.start(
-                    turn.now,
-                    (group, client_id),
-                    parts,
-                    (bounds.as_ref(), &node.catalog),
-                    turn.effects,
-                ) {
-                    Starting::Pinned(pins) => {
-                        Ok(list(&node.catalog.read(), turn.shard.offsets(group), &pins, wanted))
-                    }
-                    Starting::NeedsBounds(parts) => Err(parts),
-                },
-            )
+            let parts: Vec<_> =
+                parts.filter(|(topic, index)| !is_withheld(turn.shard, topic, *index)).collect();
+            let (who, known) = ((group, client_id), (bounds.as_ref(), &node.catalog as _));
+            let pins = match turn.shard.start(turn.now, who, parts.into_iter(), known, turn.effects) {
+                Starting::Pinned(pins) => pins,
+                Starting::NeedsBounds(parts) => return Ok(Err(parts)),
+            };
+            let mut topics = list(&node.catalog.read(), turn.shard.offsets(group), &pins, wanted);
+            for OffsetFetchResponseTopics { name, partitions, .. } in &mut topics {
+                for answer in
+                    partitions.iter_mut().filter(|it| is_withheld(turn.shard, name, it.partition_index))
+                {
+                    *answer = partition(answer.partition_index, None)
+                        .with_error_code(ErrorCode::UnstableOffsetCommit.code());
+                }
+            }
+            Ok::<_, ErrorCode>(Ok(topics))
         });
         match step.await?? {
             Ok(topics) => return Ok(topics),
@@ -112,7 +127,7 @@ async fn look_up(
                 if attempt > 0 {
                     sleep(WAIT_FOR_LEADER).await;
                 }
-                let found = audit::bounds(node, parts).await;
+                let found = audit::bounds(&audit::survey(node, parts).await);
                 bounds.get_or_insert_with(Bounds::new).extend(found);
             }
         }

@@ -26,6 +26,7 @@ use crate::clock;
 use crate::connection::Close;
 use crate::node::Node;
 use crate::partition::{Partition, Written};
+use crate::transactions::admission::{self, Applicant, Writer};
 
 /// A batch that inflates to more than this is checked off the threads that serve sockets.
 const INLINE_INFLATED_BYTES: usize = 4 << 20;
@@ -34,6 +35,8 @@ const MAX_GROWN_BYTES: usize = 4 << 20;
 const MAX_RECORD_ERRORS: usize = 2000;
 const FIRST_VERSION_BY_ID: i16 = 13;
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
+const FIRST_VERSION_WITH_ABORTABLE: i16 = 11;
+const FIRST_VERSION_THAT_ADDS: i16 = 12;
 
 thread_local! {
     static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
@@ -53,6 +56,8 @@ struct Write {
     place: Place,
     acks: Acks,
     batch: OwnedBatch,
+    /// `None` unless the batch is transactional.
+    writer: Option<Writer>,
 }
 
 #[derive(Default)]
@@ -65,7 +70,10 @@ struct Run {
 }
 
 impl Run {
-    fn write(&mut self) {
+    async fn write(&mut self, node: &Node) {
+        if self.writes.iter().any(|write| write.writer.is_some()) {
+            Box::pin(self.admit(node)).await;
+        }
         self.writes.sort_by_key(|write| Arc::as_ptr(&write.partition));
         for group in self.writes.chunk_by(|a, b| Arc::ptr_eq(&a.partition, &b.partition) && a.acks == b.acks)
         {
@@ -73,6 +81,21 @@ impl Run {
         }
         self.writes.clear();
         self.grown_bytes = 0;
+    }
+
+    /// Takes out the writes that their transactions' coordinators do not vouch for.
+    async fn admit(&mut self, node: &Node) {
+        let applicants = self.writes.iter().filter_map(|Write { writer, batch, partition, .. }| {
+            Some(Applicant::new(writer.as_ref()?, batch.header.producer, partition))
+        });
+        let mut refusals = admission::admit(node, applicants.collect()).await.into_iter();
+        self.writes.retain(|write| {
+            let Some(code) = write.writer.as_ref().and_then(|_| refusals.next()?) else { return true };
+            if let Pending { reply: Reply::Produce(reply), to, .. } = &mut self.replies[write.request].1 {
+                fail(reply, write.place, not_admitted(code, to.version));
+            }
+            false
+        });
     }
 
     /// The reply to the request that is being checked.
@@ -116,7 +139,7 @@ pub async fn handle(
             break;
         }
     }
-    run.write();
+    run.write(caller.node).await;
     for (acks, pending) in run.replies {
         match acks {
             // With no reply to read, a hang-up is how this client learns to refresh its metadata.
@@ -125,6 +148,21 @@ pub async fn handle(
         }
     }
     outcome
+}
+
+fn not_admitted(code: ErrorCode, version: i16) -> Refusal {
+    match code {
+        ErrorCode::TransactionAbortable => Refusal::new(
+            if version >= FIRST_VERSION_WITH_ABORTABLE { code } else { ErrorCode::InvalidTxnState },
+            "The partition is not part of an open transaction.",
+        ),
+        // Every client retries this one.
+        ErrorCode::CoordinatorNotAvailable | ErrorCode::ConcurrentTransactions => Refusal::new(
+            ErrorCode::NotEnoughReplicas,
+            format!("The transaction could not be checked: {code}."),
+        ),
+        _ => code.into(),
+    }
 }
 
 fn refusal_in(pending: &Pending) -> Option<String> {
@@ -162,6 +200,9 @@ async fn check_request(
     run.replies
         .push((acks.unwrap_or(Acks::Leader), Pending { deadline, to, reply, waits: Vec::new(), partitions }));
 
+    let adds_partitions = to.version >= FIRST_VERSION_THAT_ADDS;
+    let writer =
+        request.transactional_id.as_ref().map(|id| Writer { id: id.as_str().into(), adds_partitions });
     let topics = request.topic_data.iter().filter(|topic| !topic.partition_data.is_empty());
     for (topic_place, topic) in topics.enumerate() {
         // The name is copied, or the reply would keep the whole request in memory while it waits.
@@ -194,14 +235,22 @@ async fn check_request(
                 Ok((partition, policy, acks)) => match check_batch(node, &records, &policy, to.version).await
                 {
                     Err(fault) => run.refuse(place, fault),
+                    Ok(batch) if batch.header.is_transactional() && writer.is_none() => {
+                        let cause = "A transactional batch needs a transactional id.";
+                        run.refuse(
+                            place,
+                            Refusal::new(ErrorCode::TransactionalIdAuthorizationFailed, cause).into(),
+                        )
+                    }
                     Ok(batch) => {
+                        let writer = writer.as_ref().filter(|_| batch.header.is_transactional()).cloned();
                         run.grown_bytes += batch.header.size.saturating_sub(records.len());
-                        run.writes.push(Write { partition, request: number, place, acks, batch });
+                        run.writes.push(Write { partition, request: number, place, acks, batch, writer });
                     }
                 },
             }
             if run.grown_bytes > MAX_GROWN_BYTES {
-                run.write();
+                run.write(node).await;
             }
         }
     }
@@ -238,8 +287,8 @@ async fn check_batch(
         }
         checked => checked,
     }?;
-    if batch.header.is_transactional() {
-        refuse(ErrorCode::InvalidTxnState, "Tidelog does not serve transactions.")
+    if batch.header.is_transactional() && !batch.header.is_idempotent() {
+        refuse(ErrorCode::TransactionalIdAuthorizationFailed, "A transactional batch needs a producer id.")
     } else {
         Ok(batch)
     }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
-use tidelog_coordinator::{Audit, Bounds, Finding, Findings, Inquiry, Part};
-use tidelog_wire::{BrokerId, ErrorCode, Offset, Refusal};
+use tidelog_coordinator::{Audit, Bounds, Finding, Findings, Hollows, Inquiry, Part};
+use tidelog_wire::{BrokerId, ErrorCode, Refusal};
 use tokio::time::{sleep, sleep_until};
 
 use super::{Turn, on_shard, slots};
@@ -62,9 +62,13 @@ async fn run(
         .map(drop)
 }
 
-pub async fn bounds(node: &Node, parts: impl IntoIterator<Item = Part>) -> Bounds {
-    let inquiries = parts.into_iter().map(|part| (part, Inquiry::default())).collect();
-    gather(node, inquiries).await.into_iter().map(|(part, finding)| (part, finding.log)).collect()
+/// Asks only about the logs.
+pub async fn survey(node: &Node, parts: impl IntoIterator<Item = Part>) -> Findings {
+    gather(node, parts.into_iter().map(|part| (part, Inquiry::default())).collect()).await
+}
+
+pub fn bounds(findings: &Findings) -> Bounds {
+    findings.iter().map(|(part, finding)| (part.clone(), finding.log.clone())).collect()
 }
 
 async fn gather(node: &Node, inquiries: BTreeMap<Part, Inquiry>) -> Findings {
@@ -118,13 +122,17 @@ impl Query for Testify {
     async fn answer(self, node: &Node) -> Self::Answer {
         let testify = |((topic, index), inquiry): &(Part, Inquiry)| {
             let partition = node.catalog.read().partition_named(topic, *index).ok()?;
-            let log = partition.look(|replica| match self.as_follower {
-                true => Ok(Offset(0)..Offset(0)),
-                false => Ok(replica.log().start()..replica.readable_end()?),
+            let seen = partition.look(|replica| {
+                let log = replica.log();
+                let end = if self.as_follower { log.start() } else { replica.readable_end()? };
+                let (before_start, before_end) =
+                    (log.deleted_records_end()..log.start(), log.records_end()..end);
+                Ok((log.start()..end, Hollows { before_start, before_end }))
             });
-            let may_answer = node.audits || inquiry.is_empty();
-            let log = log.ok().filter(|_| may_answer);
-            Some(partition.deliveries.lock().testify(clock::steady_ms(), inquiry, log?))
+            let (log, hollows) = seen.ok().filter(|_| node.audits || inquiry.is_empty())?;
+            let mut finding = partition.deliveries.lock().testify(clock::steady_ms(), inquiry, log);
+            finding.hollows = hollows;
+            Some(finding)
         };
         let mut findings = Vec::with_capacity(self.inquiries.len());
         for asked in &self.inquiries {

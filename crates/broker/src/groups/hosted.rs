@@ -13,10 +13,10 @@ use tidelog_wire::ErrorCode;
 use tidelog_wire::extension::skips::Cause;
 use tokio::sync::oneshot;
 
-use super::{Provisional, offsets_log, surroundings};
-use crate::clock;
+use super::{Provisional, surroundings};
 use crate::node::Node;
 use crate::partition::Written;
+use crate::{clock, internal_log};
 
 /// By cause, the offsets that this node has entered in ledgers since it started.
 pub type SkipCounts = Arc<[AtomicU64; Cause::ALL.len()]>;
@@ -56,9 +56,7 @@ pub struct Turn<'a> {
 
 impl Hosted {
     pub fn load(node: &Node, index: i32) -> Result<Self, ErrorCode> {
-        let partition = node.catalog.read().partition_named(OFFSETS_TOPIC, index)?;
-        let (epoch, end) = partition
-            .look(|replica| replica.check_writable(false).map(|()| (replica.epoch(), replica.log().end())))?;
+        let written = internal_log::open(node, OFFSETS_TOPIC, index)?;
         let settings = node.config.layers();
         let mut shard = Shard::new(Limits {
             min_session_timeout_ms: settings.number("group.min.session.timeout.ms"),
@@ -71,15 +69,13 @@ impl Hosted {
             replay_hold_bytes: settings.number("group.replay.hold.bytes"),
             consumer: surroundings::consumer_limits(settings),
         });
-        let written = Written { partition, epoch, end };
-        offsets_log::load(&written, &mut shard)?;
+        internal_log::load(&written, |batches| shard.load(clock::now(), batches))?;
         shard.finish_loading(clock::now());
         Ok(Self { shard, written, desk: Desk::default(), skipped: node.skipped.clone() })
     }
 
-    /// Whether this node has led the partition without a break since the load.
     pub fn is_current(&self) -> bool {
-        self.written.partition.look(|replica| replica.check_leader(self.written.epoch).map(drop)).is_ok()
+        self.written.is_current()
     }
 
     /// After an error the shard is ahead of its log, and must be dropped.
@@ -87,7 +83,10 @@ impl Hosted {
         let (Self { shard, written, desk, skipped }, mut effects) = (self, Effects::default());
         let now = clock::now();
         let answer = step(&mut Turn { shard, now, effects: &mut effects, written, desk });
-        offsets_log::append(written, &effects.records, now.wall_ms)?;
+        let batches = effects.take_batches(now.wall_ms);
+        if !batches.is_empty() {
+            internal_log::append(written, &batches)?;
+        }
         for skip in &effects.skipped {
             skipped[skip.cause as usize].fetch_add((skip.range.end - skip.range.start) as u64, Relaxed);
             report(skip);

@@ -4,7 +4,6 @@ pub mod audit;
 pub mod holds;
 mod hosted;
 pub mod losses;
-mod offsets_log;
 mod surroundings;
 
 use std::collections::BTreeMap;
@@ -28,7 +27,7 @@ use crate::partition::Written;
 use crate::queries::{self, Query};
 
 /// A shard that failed must be loaded again, which is too much work to do for every retry.
-const REST_AFTER_FAILURE_MS: u64 = 1000;
+pub const REST_AFTER_FAILURE_MS: u64 = 1000;
 
 #[derive(Debug, Default)]
 pub struct Groups(OnceLock<Vec<Slot>>);

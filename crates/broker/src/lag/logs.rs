@@ -6,15 +6,19 @@ use std::vec::IntoIter;
 
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
-use tidelog_lag::{LogState, Observation, ObservedPartition, Unread};
+use tidelog_lag::{Blocker, LogState, Observation, ObservedPartition, Unread};
 use tidelog_storage::Backlog;
-use tidelog_wire::{BrokerId, Offset, PartitionId, TopicId};
+use tidelog_wire::{BrokerId, Offset, PartitionId, ProducerId, TopicId};
 use tokio::task::block_in_place;
 
 use super::survey::Topics;
 use crate::clock;
 use crate::node::Node;
 use crate::queries::{self, Query};
+use crate::transactions::naming;
+
+/// Readers wait behind open transactions all the time. One blocks them when it is older than this, or than the window.
+const BLOCKED_AFTER_MS: i64 = 10_000;
 
 /// For each partition, the commits to measure from.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -26,6 +30,18 @@ pub struct Measured {
     end: Offset,
     /// One for each commit. None at all if nothing lies after any of them, or the log cannot be read.
     backlogs: Vec<Backlog>,
+    deleted_records_end: Offset,
+    hindrance: Option<Hindrance>,
+}
+
+/// The oldest open transaction, if it has lasted long enough to matter.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Hindrance {
+    producer: ProducerId,
+    since_ms: i64,
+    stable: Offset,
+    /// How many records wait behind it.
+    records: u64,
 }
 
 impl Query for MeasureLogs {
@@ -34,21 +50,38 @@ impl Query for MeasureLogs {
     type Answer = Vec<(PartitionId, Option<Measured>)>;
 
     async fn answer(self, node: &Node) -> Self::Answer {
-        block_in_place(|| self.0.into_iter().map(|(id, commits)| (id, measure(node, id, &commits))).collect())
+        let patience_ms = BLOCKED_AFTER_MS.min(node.config.layers().number("lag.window.ms"));
+        block_in_place(|| {
+            self.0.into_iter().map(|(id, commits)| (id, measure(node, id, commits, patience_ms))).collect()
+        })
     }
 }
 
-fn measure(node: &Node, id: PartitionId, commits: &[Offset]) -> Option<Measured> {
+fn measure(node: &Node, id: PartitionId, mut commits: Vec<Offset>, patience_ms: i64) -> Option<Measured> {
     let partition = node.catalog.read().partition(id)?.clone();
+    let now_ms = clock::wall_ms();
     let looked = partition.look(|replica| {
-        let end = replica.readable_end()?;
-        let gauge = commits.iter().any(|commit| *commit < end).then(|| replica.gauge(clock::wall_ms()));
-        Ok((replica.log().start(), end, gauge))
+        let (log, end) = (replica.log(), replica.readable_end()?);
+        let gauge = commits.iter().any(|commit| *commit < end).then(|| replica.gauge(now_ms));
+        let oldest = log.open_transactions().first().filter(|open| now_ms - open.since_ms >= patience_ms);
+        let hindrance = oldest.map(|open| Hindrance {
+            producer: open.producer.id,
+            since_ms: open.since_ms,
+            stable: log.stable(),
+            records: 0,
+        });
+        let (start, deleted_records_end) = (log.start(), log.deleted_records_end());
+        Ok((Measured { start, end, backlogs: Vec::new(), deleted_records_end, hindrance }, gauge))
     });
-    let (start, end, gauge) = looked.ok()?;
+    let (mut measured, gauge) = looked.ok()?;
+    commits.extend(measured.hindrance.map(|hindrance| hindrance.stable));
     let backlogs =
-        gauge.and_then(|gauge| gauge.backlogs(commits).map_err(|error| partition.complain(error)).ok());
-    Some(Measured { start, end, backlogs: backlogs.unwrap_or_default() })
+        gauge.and_then(|gauge| gauge.backlogs(&commits).map_err(|error| partition.complain(error)).ok());
+    measured.backlogs = backlogs.unwrap_or_default();
+    if let Some(hindrance) = &mut measured.hindrance {
+        hindrance.records = measured.backlogs.pop().map_or(0, |behind| behind.records);
+    }
+    Some(measured)
 }
 
 /// Shows `visit` each of the groups' partitions, with its place in a table by topic and index.
@@ -78,7 +111,7 @@ pub(super) async fn fill_in(node: &Node, topics: &Topics, groups: &mut [Observat
     });
 
     let mut questions = BTreeMap::<BrokerId, MeasureLogs>::new();
-    let mut answers = HashMap::<_, Vec<Option<(LogState, IntoIter<Backlog>)>>>::new();
+    let mut answers = HashMap::<_, Vec<Option<(Measured, IntoIter<Backlog>)>>>::new();
     for topic in topics.values() {
         let Some(commits) = commits.remove(&topic.id) else { continue };
         answers.entry(topic.id).or_default().resize_with(commits.len(), || None);
@@ -93,22 +126,39 @@ pub(super) async fn fill_in(node: &Node, topics: &Topics, groups: &mut [Observat
         if let Some(place) =
             answers.get_mut(&id.topic).and_then(|places| places.get_mut(id.partition as usize))
         {
-            *place = measured.map(|Measured { start, end, backlogs }| {
-                (LogState { start: start.0, end: end.0, unread: Unread::default() }, backlogs.into_iter())
+            *place = measured.map(|mut measured| {
+                let backlogs = std::mem::take(&mut measured.backlogs);
+                (measured, backlogs.into_iter())
             });
         }
     }
+    let hindrances = answers.values().flatten().flatten().filter_map(|(measured, _)| measured.hindrance);
+    let names = naming::of(node, hindrances.map(|hindrance| hindrance.producer).collect()).await;
 
     each_row(groups, topics, &mut answers, |row, answer| {
-        row.log = answer.as_mut().map(|(log, backlogs)| {
+        let commit = row.commit.map(|commit| Offset(commit.offset));
+        row.log = answer.as_mut().map(|(measured, backlogs)| {
             let unread = backlogs.next().map(|backlog| Unread {
                 records: Some(backlog.records),
                 bytes: Some(backlog.bytes),
                 oldest_ms: backlog.oldest_arrival_ms,
                 expires_ms: backlog.expires_ms,
                 room_bytes: backlog.room_bytes,
+                lost_no_record: commit >= Some(measured.deleted_records_end),
             });
-            LogState { unread: unread.unwrap_or_default(), ..*log }
+            // A group that has got past the transaction does not wait for outcomes.
+            let is_next = |it: &Hindrance| {
+                commit.is_some_and(|commit| commit <= it.stable)
+                    && it.records > 0
+                    && unread.is_some_and(|unread| unread.records == Some(it.records))
+            };
+            row.blocker =
+                measured.hindrance.filter(is_next).map(|Hindrance { producer, since_ms, .. }| {
+                    let transaction =
+                        names.get(&producer).cloned().unwrap_or_else(|| format!("of producer {producer}"));
+                    Box::new(Blocker { transaction, since_ms })
+                });
+            LogState { start: measured.start.0, end: measured.end.0, unread: unread.unwrap_or_default() }
         });
     });
 }

@@ -4,7 +4,7 @@ use tidelog_wire::{BrokerId, ErrorCode, PartitionId};
 
 use super::placement::{Ring, check_replicas};
 use super::{Controller, Decision};
-use crate::OFFSETS_TOPIC;
+use crate::image::INTERNAL_TOPICS;
 
 impl Controller {
     pub(super) fn reassign(&mut self, id: PartitionId, target: Option<Vec<BrokerId>>) -> Decision {
@@ -15,14 +15,20 @@ impl Controller {
         Ok(())
     }
 
-    /// How many replicas the internal topics should have with the brokers that there are.
-    pub(super) fn internal_replicas(&self) -> usize {
-        self.layers().number::<usize>("offsets.topic.replication.factor").min(Ring::of(&self.image).len())
+    /// How many replicas an internal topic should have with the brokers that there are.
+    pub(super) fn internal_replicas(&self, prefix: &str) -> usize {
+        self.layers()
+            .number::<usize>(&format!("{prefix}.replication.factor"))
+            .min(Ring::of(&self.image).len())
     }
 
     pub(super) fn grow_internal_topics(&mut self) {
-        let Some(topic) = self.image.topic_named(OFFSETS_TOPIC) else { return };
-        let (ring, wanted) = (Ring::of(&self.image), self.internal_replicas());
+        INTERNAL_TOPICS.into_iter().for_each(|(name, _, prefix)| self.grow_internal_topic(name, prefix));
+    }
+
+    fn grow_internal_topic(&mut self, name: &str, prefix: &str) {
+        let Some(topic) = self.image.topic_named(name) else { return };
+        let (ring, wanted) = (Ring::of(&self.image), self.internal_replicas(prefix));
         let short = topic.each_partition().filter(|(_, state)| state.target().len() < wanted);
         let moves: Vec<_> = short
             .map(|(id, state)| (id, ring.fill(state.target().to_vec(), wanted, id.partition as usize)))

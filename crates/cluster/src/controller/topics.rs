@@ -5,8 +5,9 @@ use tidelog_wire::{BrokerId, ErrorCode, TopicId};
 
 use super::placement::{Ring, check_replicas};
 use super::{Answer, Controller, Decision, refuse};
+use crate::image::internal_topic;
 use crate::settings::{self, Values};
-use crate::{OFFSETS_TOPIC, PartitionState, Record, Topic};
+use crate::{PartitionState, Record, Topic};
 
 const MAX_NAME_LENGTH: usize = 249;
 pub const DEFAULT_REPLICAS: usize = 3;
@@ -53,8 +54,8 @@ impl Controller {
     ) -> Decision<Answer> {
         self.check_new_name(&new)?;
         let mut values = Values::new();
-        if new.name == OFFSETS_TOPIC {
-            let segment_bytes = self.layers().text("offsets.topic.segment.bytes").unwrap_or_default();
+        if let Some((_, prefix)) = internal_topic(&new.name) {
+            let segment_bytes = self.layers().text(&format!("{prefix}.segment.bytes")).unwrap_or_default();
             let own = [
                 ("cleanup.policy", "compact"),
                 ("compression.type", "producer"),
@@ -102,9 +103,9 @@ impl Controller {
     }
 
     fn place_topic(&self, new: &NewTopic) -> Decision<Vec<Vec<BrokerId>>> {
-        let (internal, layers) = (new.name == OFFSETS_TOPIC, self.layers());
+        let (internal, layers) = (internal_topic(&new.name).map(|(_, prefix)| prefix), self.layers());
         let replicas = match new.replication_factor {
-            -1 if internal => self.internal_replicas(),
+            -1 if let Some(prefix) = internal => self.internal_replicas(prefix),
             -1 => layers.optional("default.replication.factor").unwrap_or(DEFAULT_REPLICAS.min(self.voters)),
             count @ 1.. => count as usize,
             _ => refuse(
@@ -113,7 +114,8 @@ impl Controller {
             )?,
         };
         let partitions = match new.partitions {
-            -1 => layers.number(if internal { "offsets.topic.num.partitions" } else { "num.partitions" }),
+            -1 if let Some(prefix) = internal => layers.number(&format!("{prefix}.num.partitions")),
+            -1 => layers.number("num.partitions"),
             count @ 1.. => count as usize,
             _ => refuse(ErrorCode::InvalidPartitions, "The number of partitions must be positive, or -1.")?,
         };
@@ -198,10 +200,10 @@ impl Controller {
         validate_only: bool,
     ) -> Decision {
         let topic = self.image.topic_named(name).ok_or(ErrorCode::UnknownTopicOrPartition)?;
-        if topic.is_internal() {
+        if let Some((contents, _)) = internal_topic(name) {
             return refuse(
                 ErrorCode::InvalidRequest,
-                format!("More partitions in {name} would hide every group's commits."),
+                format!("More partitions in {name} would hide {contents}."),
             );
         }
         let (existing, copies) = (topic.partitions.len(), topic.partitions[0].target().len());
@@ -227,11 +229,9 @@ impl Controller {
     }
 
     pub(super) fn delete_topic(&mut self, id: TopicId) -> Decision {
-        if self.image.topic(id).ok_or(ErrorCode::UnknownTopicId)?.is_internal() {
-            return refuse(
-                ErrorCode::InvalidRequest,
-                format!("Deleting {OFFSETS_TOPIC} would lose every group's commits."),
-            );
+        let name = &self.image.topic(id).ok_or(ErrorCode::UnknownTopicId)?.name;
+        if let Some((contents, _)) = internal_topic(name) {
+            return refuse(ErrorCode::InvalidRequest, format!("Deleting {name} would lose {contents}."));
         }
         self.record(Record::TopicDeleted(id));
         Ok(())

@@ -22,6 +22,7 @@ const LACKING: &[(&[&str], &str, &[&str])] = &[
     (&["max.connections", "max.connections.", "max.connection.creation.rate"], "limits on connections", &["2147483647"]),
     (&["config.providers", "config.providers."], "configuration providers", &[]),
     (&["remote.log.storage.system.enable"], "tiered storage", &["false"]),
+    (&["transaction.two.phase.commit.enable"], "two-phase commits", &["false"]),
     (&["process.roles"], "nodes that are not brokers", &["broker", "broker,controller", "controller,broker"]),
 ];
 
@@ -30,7 +31,7 @@ const MOOT_PREFIXES: &str = "add.partitions.to.txn. alter.log.dirs. controller.p
     controller.quota. errors.deadletterqueue. group.coordinator. group.share. group.streams. \
     internal.metadata. kafka.metrics. log.cleaner.io. metadata.log. metadata.max. metrics. quota.window. \
     remote.fetch. remote.list. remote.log. replica.fetch. replica.socket. replication.quota. share.coordinator. \
-    share.fetch. socket.connection. transaction. transactional. unstable. zookeeper.";
+    share.fetch. socket.connection. unstable. zookeeper.";
 
 const MOOT: &str = "background.threads broker.heartbeat.interval.ms \
     broker.id.generation.enable connection.failed.authentication.delay.ms \
@@ -47,7 +48,9 @@ const MOOT: &str = "background.threads broker.heartbeat.interval.ms \
     producer.purgatory.purge.interval.requests queued.max.requests replica.high.watermark.checkpoint.interval.ms \
     replica.selector.class request.timeout.ms reserved.broker.max.id \
     server.max.startup.time.ms socket.listen.backlog.size socket.receive.buffer.bytes socket.send.buffer.bytes \
-    telemetry.max.bytes unclean.leader.election.interval.ms";
+    telemetry.max.bytes transaction.abort.timed.out.transaction.cleanup.interval.ms \
+    transaction.partition.verification.enable transaction.remove.expired.transaction.cleanup.interval.ms \
+    transaction.state.log.load.buffer.size transaction.state.log.min.isr unclean.leader.election.interval.ms";
 
 pub(super) fn moot_names() -> impl Iterator<Item = &'static str> {
     MOOT.split_whitespace()

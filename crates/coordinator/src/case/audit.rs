@@ -164,6 +164,7 @@ impl Case<'_> {
             }
             match findings.get(part) {
                 Some(finding) => {
+                    self.watch(part).hollows = finding.hollows.clone();
                     let is_open = self.judge(asked, finding);
                     self.look_again(asked, is_open, true);
                 }

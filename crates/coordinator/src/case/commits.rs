@@ -1,6 +1,7 @@
 //! Storing and deleting commits.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use tidelog_wire::extension::history::{Actor, Event, EventKind};
 use tidelog_wire::extension::skips::Cause;
@@ -20,7 +21,7 @@ const COMMIT_OVERHEAD_BYTES: usize = 64;
 
 impl CommitRequest<'_> {
     pub(crate) fn check_size(&self) -> Result<(), ErrorCode> {
-        let size = |(topic, _, committed): &(std::sync::Arc<str>, i32, Committed)| {
+        let size = |(topic, _, committed): &(Arc<str>, i32, Committed)| {
             self.group.len() + topic.len() + committed.metadata.len() + COMMIT_OVERHEAD_BYTES
         };
         let fits = self.offsets.iter().map(size).sum::<usize>() <= MAX_COMMIT_BYTES;
@@ -43,6 +44,17 @@ impl Case<'_> {
         if !helm.steering.guards.is_empty() {
             offsets.retain(|(topic, index, it)| self.screen(&(topic.clone(), *index), it, client, member));
         }
+        self.meet_topics(&offsets, around);
+        if is_outsider {
+            self.accept_from_outside(offsets, request.origin);
+        } else {
+            self.accept(offsets.into_iter().map(|(topic, index, it)| ((topic, index), it)), Some(client));
+        }
+        self.stop_where_asked(false);
+        Ok(())
+    }
+
+    pub(super) fn meet_topics(&mut self, offsets: &[(Arc<str>, i32, Committed)], around: &dyn Surroundings) {
         for same_topic in offsets.chunk_by(|a, b| a.0 == b.0) {
             let (name, _, committed) = &same_topic[0];
             if !self.dossier.topics.get(name).is_some_and(|known| committed.is_for(known.id))
@@ -51,13 +63,6 @@ impl Case<'_> {
                 self.meet_topic(name, topic);
             }
         }
-        if is_outsider {
-            self.accept_from_outside(offsets, request.origin);
-        } else {
-            self.accept(offsets.into_iter().map(|(topic, index, it)| ((topic, index), it)), Some(client));
-        }
-        self.stop_where_asked(false);
-        Ok(())
     }
 
     /// Stores a consumer's progress, and has it judged later.
@@ -68,16 +73,27 @@ impl Case<'_> {
     ) {
         let mut has_moved = false;
         for (part, committed) in commits {
-            let before = self.committed(&part);
-            if before != Some(committed.offset) && self.limits.audits {
-                if !std::mem::replace(&mut has_moved, true) {
-                    self.before_moving(false);
-                }
-                self.follow(&part, before, committed.offset, reader);
-            }
-            self.dossier.helm.has_new_stops |= self.reaches_stop(&part, committed.offset);
+            self.note_progress(&part, committed.offset, reader, &mut has_moved);
             self.store(part, Some(committed));
         }
+    }
+
+    /// Call it before the commit changes. `has_moved` is shared by those that change together.
+    pub(super) fn note_progress(
+        &mut self,
+        part: &Part,
+        to: Offset,
+        reader: Option<Client>,
+        has_moved: &mut bool,
+    ) {
+        let before = self.committed(part);
+        if before != Some(to) && self.limits.audits {
+            if !std::mem::replace(has_moved, true) {
+                self.before_moving(false);
+            }
+            self.follow(part, before, to, reader);
+        }
+        self.dossier.helm.has_new_stops |= self.reaches_stop(part, to);
     }
 
     fn follow(&mut self, part: &Part, before: Option<Offset>, to: Offset, reader: Option<Client>) {
@@ -131,7 +147,8 @@ impl Case<'_> {
                 self.forget_partition(&part);
             }
             moves.extend(from.map(|_| move_of(&part, from, None)));
-            if self.group.offsets.get(&part.0, part.1).is_some() {
+            let offsets = &self.group.offsets;
+            if offsets.get(&part.0, part.1).is_some() || offsets.is_unstable(&part.0, part.1) {
                 self.store(part, None);
             }
         }
@@ -150,7 +167,9 @@ impl Case<'_> {
     /// Leaves only the history and the ledger, so that a new group of this name starts as its clients choose.
     pub fn delete_group(&mut self, by: Actor) {
         let mut parts: Vec<_> = self.group.offsets.all().map(|(part, _)| part).collect();
-        parts.extend(self.dossier.marks.keys().filter(|part| self.committed(part).is_none()).cloned());
+        let uncommitted: BTreeSet<_> =
+            self.dossier.marks.keys().chain(self.group.offsets.unstable()).collect();
+        parts.extend(uncommitted.into_iter().filter(|part| self.committed(part).is_none()).cloned());
         if !parts.is_empty() {
             self.delete_offsets(parts, EventKind::GroupDeleted, Some(by));
         }

@@ -100,7 +100,7 @@ impl Case<'_> {
         !is_stale
     }
 
-    fn show_set_aside(&mut self, part: &Part, offset: Offset) {
+    pub(super) fn show_set_aside(&mut self, part: &Part, offset: Offset) {
         let (standing, aside) = (self.committed(part), &mut self.dossier.helm.set_aside);
         if standing != Some(offset) {
             let step = move_of(part, standing, Some(offset));

@@ -10,6 +10,7 @@ mod outsiders;
 mod replay;
 mod retention;
 mod skips;
+mod staging;
 mod starts;
 mod steer;
 

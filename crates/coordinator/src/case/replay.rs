@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::chronicle::{move_of, part_of};
 use super::{Bounds, Case};
 use crate::dossier::helm::{Aim, Guard, Replay};
-use crate::{Committed, GroupState, Part, Surroundings};
+use crate::{Committed, Findings, GroupState, Hollows, Part, Surroundings};
 
 /// Keeps the batch of a replay within what a commit may write.
 const MAX_BYTES: usize = 16 << 20;
@@ -52,7 +52,13 @@ impl ReplayRequest {
                 return Err(Refusal::new(ErrorCode::OffsetOutOfRange, cause));
             }
             let to = target.to.map(|to| to.max(log.start));
-            if aims.insert(part, Aim { to, until: target.until, topic, log, overtaken: None }).is_some() {
+            if aims
+                .insert(
+                    part,
+                    Aim { to, until: target.until, topic, log, hollows: Hollows::default(), overtaken: None },
+                )
+                .is_some()
+            {
                 return Err(invalid(&format!("{name} is named twice.")));
             }
         }
@@ -60,6 +66,12 @@ impl ReplayRequest {
         let about = Underway { token: call.token, how, by, started_ms: 0 };
         let replay = Replay { about, steps_over: call.steps_over, aims };
         Ok(Self { replay, create: call.create, force: call.force })
+    }
+
+    pub fn note_hollows(&mut self, findings: &Findings) {
+        for (part, aim) in &mut self.replay.aims {
+            aim.hollows = findings.get(part).map(|finding| finding.hollows.clone()).unwrap_or_default();
+        }
     }
 }
 
@@ -145,6 +157,7 @@ impl Case<'_> {
                 self.watch(&part).verified = to;
             }
             let announced = self.dossier.marks.get(&part).and_then(|mark| mark.overtaken);
+            self.watch(&part).hollows = aim.hollows;
             self.account_for_move(&part, stored, to, &aim.log, true);
             if let Some(overtaken) = aim.overtaken.max(announced).filter(|it| to.is_some_and(|to| to < it.to))
             {

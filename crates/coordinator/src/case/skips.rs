@@ -26,7 +26,8 @@ impl Case<'_> {
             (range.start..range.end.min(log_start), deleted),
             (range.start.max(log_start)..range.end, existing),
         ];
-        for (piece, how) in pieces {
+        let hollows = self.watch(part).hollows.clone();
+        for (piece, how) in pieces.into_iter().filter(|(piece, _)| !hollows.cover(piece)) {
             for range in self.dossier.ledger.news(part, topic_id, piece) {
                 self.note_all(self.dossier.ledger.enter(self.now.wall_ms, part, range.clone(), how));
                 let (group, part) = (self.id().clone(), part.clone());

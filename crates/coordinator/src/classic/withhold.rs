@@ -108,6 +108,10 @@ impl ClassicGroup {
         self.members.iter().map(|(_, member)| member.client())
     }
 
+    pub fn client_of(&self, member: &str) -> Option<Client> {
+        self.members.get(member).map(|member| member.client())
+    }
+
     pub fn heard_ms(&self, member: &str) -> Option<u64> {
         self.members.get(member).map(|member| member.last_heard_ms)
     }

@@ -76,6 +76,10 @@ impl ConsumerGroup {
         self.members.values().map(|member| member.profile.client())
     }
 
+    pub fn client_of(&self, member: &str) -> Option<Client> {
+        self.members.get(member).map(|member| member.profile.client())
+    }
+
     pub fn heard_ms(&self, member: &str) -> Option<u64> {
         self.members.get(member).map(|member| member.heard_ms)
     }

@@ -10,7 +10,7 @@ use tidelog_wire::extension::history::Move;
 use tidelog_wire::extension::steering::{Paused, Stage, Underway};
 
 use super::watch::Overtaken;
-use crate::evidence::Client;
+use crate::evidence::{Client, Hollows};
 use crate::{Committed, KnownTopic, Part};
 
 /// The part that is stored, so that a new coordinator takes it up where the old one left it.
@@ -44,6 +44,7 @@ pub struct Aim {
     pub topic: KnownTopic,
     /// What could be read when the replay was asked for.
     pub log: Range<Offset>,
+    pub hollows: Hollows,
     /// A deletion that has been announced since.
     pub overtaken: Option<Overtaken>,
 }

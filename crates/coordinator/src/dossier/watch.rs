@@ -8,7 +8,7 @@ use tidelog_wire::Offset;
 use tidelog_wire::extension::skips::Cause;
 
 use crate::Part;
-use crate::evidence::Client;
+use crate::evidence::{Client, Hollows};
 
 /// Stored while a partition has no commit from which a consumer could go on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -105,6 +105,8 @@ pub struct Watch {
     pub went_back: bool,
     /// The latest moves: from each offset on, only deliveries since its time count.
     pub moves: Vec<(Offset, i64)>,
+    /// As the leader last gave them.
+    pub hollows: Hollows,
     /// When a look last became urgent. Later looks come ever more seldom.
     pub alerted_ms: u64,
     pub due_ms: Option<u64>,

@@ -54,7 +54,9 @@ impl Shard {
             let free = partitions.iter().filter(|(topic, _)| !in_use.contains(topic));
             let mut parts: Vec<Part> = free.map(|(topic, index)| ((*topic).into(), *index)).collect();
             parts.retain(|it| {
-                case.group.offsets.get(&it.0, it.1).is_some() || case.dossier.marks.contains_key(it)
+                case.group.offsets.get(&it.0, it.1).is_some()
+                    || case.group.offsets.is_unstable(&it.0, it.1)
+                    || case.dossier.marks.contains_key(it)
             });
             case.delete_offsets(parts, EventKind::OffsetsDeleted, Some(by));
         });
@@ -100,7 +102,8 @@ impl Shard {
 fn expire_commits(case: &mut Case<'_>, around: &dyn Surroundings) -> bool {
     let membership = &case.group.membership;
     let is_kept = case.dossier.helm.withholds_any() || around.policy(case.id()).hold_bytes > 0;
-    let is_settled = matches!(membership.state(), GroupState::Empty | GroupState::Stable);
+    let is_settled = case.group.offsets.unstable().next().is_none()
+        && matches!(membership.state(), GroupState::Empty | GroupState::Stable);
     let Some(subscribed) = membership.subscribed_topics().filter(|_| is_settled) else { return false };
     let expired = case.group.offsets.all().filter(|((topic, _), committed)| {
         let unused_since_ms = membership.emptied_ms().unwrap_or(i64::MIN).max(committed.at_ms);

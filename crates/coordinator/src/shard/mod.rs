@@ -4,6 +4,7 @@ mod audit;
 mod consumers;
 mod expiry;
 mod orders;
+mod staging;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -54,6 +55,7 @@ pub struct Shard {
     limits: Limits,
     groups: BTreeMap<Arc<str>, Group>,
     dossiers: BTreeMap<Arc<str>, Dossier>,
+    staging: staging::Staging,
     wakes: Agenda,
     audits: Agenda,
     /// About the memory that the consumer groups take.
@@ -64,17 +66,26 @@ pub struct Shard {
 
 impl Shard {
     pub fn new(limits: Limits) -> Self {
-        let (groups, dossiers, wakes, audits, identity) = Default::default();
-        Self { limits, groups, dossiers, wakes, audits, consumer_bytes: 0, identity }
+        let (groups, dossiers, staging, wakes, audits, identity) = Default::default();
+        Self { limits, groups, dossiers, staging, wakes, audits, consumer_bytes: 0, identity }
     }
 
     /// Applies the next batches of the shard's log.
     pub fn load(&mut self, now: Now, batches: &[u8]) -> Result<(), Malformed> {
         let mut scratch = Vec::new();
         for batch in Batch::all(batches) {
-            for record in batch?.records(&mut scratch).or(Err(Malformed("a batch does not decompress")))? {
+            let batch = batch?;
+            if let Some(marker) = batch.marker() {
+                self.load_marker(marker);
+                continue;
+            }
+            for record in batch.records(&mut scratch).or(Err(Malformed("a batch does not decompress")))? {
                 let record = record?;
-                self.apply(now, &Record::decode(record.key.unwrap_or_default(), record.value)?);
+                let record = Record::decode(record.key.unwrap_or_default(), record.value)?;
+                match batch.header.is_transactional() {
+                    true => self.load_staged(batch.header.producer.id, record),
+                    false => self.apply(now, &record),
+                }
             }
         }
         Ok(())
@@ -83,6 +94,7 @@ impl Shard {
     /// Takes up what was under way, once the whole log is loaded.
     pub fn finish_loading(&mut self, now: Now) {
         self.dossiers.retain(|_, dossier| !dossier.is_blank());
+        self.guess_readers();
         for id in self.all_ids() {
             self.case(now, &id, &mut Effects::default(), |case| {
                 case.date_positions();
@@ -221,18 +233,25 @@ impl Shard {
         around: &dyn Surroundings,
         effects: &mut Effects,
     ) -> Result<(), ErrorCode> {
-        let id = request.group;
-        if !self.groups.contains_key(id) {
+        if !self.make_room_for(&request)? {
+            return Ok(());
+        }
+        self.case(now, request.group, effects, |case| case.commit(request, around))
+    }
+
+    /// A commit from outside creates its group. Says whether the group exists.
+    fn make_room_for(&mut self, request: &CommitRequest<'_>) -> Result<bool, ErrorCode> {
+        if !self.groups.contains_key(request.group) {
             if request.generation >= 0 {
                 return Err(ErrorCode::GroupIdNotFound);
             }
             request.check_size()?;
             if request.offsets.is_empty() {
-                return Ok(());
+                return Ok(false);
             }
-            self.group_or_new(&id.into());
+            self.group_or_new(&request.group.into());
         }
-        self.case(now, id, effects, |case| case.commit(request, around))
+        Ok(true)
     }
 
     /// Call it before answering an OffsetFetch that names its partitions.

@@ -9,4 +9,5 @@ mod replay;
 mod scene;
 mod static_members;
 mod timeouts;
+mod transactions;
 mod world;

@@ -126,6 +126,7 @@ impl Play {
             let from = lane.commit.map_or(end, |commit| (commit.offset as usize).clamp(start, end));
             let (records, oldest_ms) = ((end - from) as u64, lane.arrived_ms.get(from).copied());
             let unread = Unread {
+                lost_no_record: false,
                 records: Some(records),
                 bytes: Some(records * RECORD_BYTES),
                 oldest_ms,

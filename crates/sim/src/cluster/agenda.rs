@@ -11,6 +11,9 @@ use tidelog_wire::ErrorCode;
 use super::node::{Place, Run};
 use super::producers::Request;
 
+/// The rest of a piece of work.
+pub type Call = Box<dyn FnOnce(&mut super::World)>;
+
 pub enum Event {
     /// Void once that process has ended, and put off while it is paused.
     In(Run, Task),
@@ -27,6 +30,7 @@ pub enum Event {
     Produce(usize),
     Reply(Request, Result<(), ErrorCode>),
     Consume(usize),
+    Call(Call),
 }
 
 pub enum Task {
@@ -43,6 +47,7 @@ pub enum Task {
     Cut(Place, Box<Cut>),
     Retire(usize),
     Append(Request),
+    Call(Call),
 }
 
 #[derive(Default)]

@@ -32,6 +32,8 @@ impl World {
         if let Err(error) = check(hosted, ledger, ledger.electable.contains(&broker(index)), index) {
             assert!(node.disk.has_halted(), "n{index} cannot read its log: {error}");
         }
+        self.check_ended_transactions(topic);
+        let ledger = &self.topics[topic].ledger;
         if before != (ledger.end, ledger.awaits_new_start) {
             let (end, verb) = (ledger.end, if before.1 { "starts anew with" } else { "commits" });
             note!(self, "n{index} {verb} {} up to {end}", self.topics[topic].name);

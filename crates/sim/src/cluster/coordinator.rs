@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tidelog_cluster::OFFSETS_TOPIC;
-use tidelog_coordinator::{Effects, GroupState, JoinAnswer, Limits, Now, Record, Shard};
+use tidelog_coordinator::{Effects, GroupState, JoinAnswer, Limits, Now, Shard};
 use tidelog_wire::{ErrorCode, LeaderEpoch};
 
 use super::World;
@@ -48,7 +48,7 @@ impl World {
         Now { steady_ms: self.now_ms, wall_ms: self.wall_ms(node) }
     }
 
-    fn load(&self, place: Place) -> Option<Shard> {
+    pub(super) fn load(&self, place: Place) -> Option<Shard> {
         let (log, now) = (self.hosted(place)?.replica.log(), self.now_on(place.run.node));
         let mut shard = Shard::new(LIMITS);
         let apply =
@@ -84,8 +84,9 @@ impl World {
         let mut effects = Effects::default();
         shard.tick(now, &mut effects);
         let own_answer = step(&mut shard, now, &mut effects);
-        if !effects.records.is_empty() {
-            for batch in Record::batches(&effects.records, now.wall_ms) {
+        let batches = effects.take_batches(now.wall_ms);
+        if !batches.is_empty() {
+            for batch in batches {
                 self.append_batch(place, &batch).ok()?;
             }
             if self.chance(20) {

@@ -19,6 +19,7 @@ impl World {
         self.network.stalled_until_ms.iter_mut().for_each(|to| to.fill(0));
         self.nodes.iter().for_each(|node| node.disk.disarm());
         (0..self.nodes.len()).for_each(|node| self.boot(node));
+        self.transactions.wind_down();
         self.producers.iter_mut().for_each(|producer| producer.left = producer.left.min(1));
 
         while let Some(obstacle) = self.obstacle(now_ms) {
@@ -33,6 +34,7 @@ impl World {
                 ledger.check_tombstones(log, node).expect("the log can be read");
             }
         }
+        self.check_transactions_at_rest();
     }
 
     /// What an operator must do when every copy that counted is gone. The ledger checks that they are.
@@ -92,6 +94,9 @@ impl World {
         }
         if !self.producers.iter().all(|producer| producer.is_finished()) {
             return Some("a producer is not acknowledged");
+        }
+        if let Some(obstacle) = self.transactions_obstacle() {
+            return Some(obstacle);
         }
         self.members
             .iter()

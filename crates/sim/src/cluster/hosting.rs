@@ -45,6 +45,8 @@ pub struct Waiter {
 pub enum Reply {
     Produce(Request),
     Member(usize, Answer),
+    /// It is dropped unless the records are committed.
+    Call(super::agenda::Call),
 }
 
 impl Slot {
@@ -199,6 +201,8 @@ impl World {
             match reply {
                 Reply::Produce(request) => self.acknowledge(request, epoch, end, fate),
                 Reply::Member(member, answer) => self.answer_member(member, epoch, fate.and(Ok(answer))),
+                Reply::Call(call) if fate.is_ok() => self.after(0, Event::In(place.run, Task::Call(call))),
+                Reply::Call(_) => {}
             }
         }
     }

@@ -7,6 +7,7 @@ use tidelog_storage::{Log, Result};
 use tidelog_wire::batch::{Batch, BatchHeader};
 use tidelog_wire::{BrokerId, LeaderEpoch, Offset, ProducerId};
 
+use super::outcomes::Outcomes;
 use crate::records::{self, Stored};
 
 const READ_BYTES: usize = 600;
@@ -25,6 +26,7 @@ pub struct Ledger {
     deleted_below: Offset,
     is_compacted: bool,
 
+    pub outcomes: Outcomes,
     pub may_elect_uncleanly: bool,
     /// What leaders did before this epoch is excused.
     pub binding_from: LeaderEpoch,
@@ -115,6 +117,7 @@ impl Ledger {
         (self.batches, self.end, self.told, self.awaits_new_start) =
             (batches, end, Default::default(), false);
         self.latest.clear();
+        self.outcomes = Outcomes::default();
         Ok(())
     }
 
@@ -129,10 +132,9 @@ impl Ledger {
                 *due = producer.first_sequence + record_count;
             }
             let stored = Stored::of(&batch);
-            if self.is_compacted {
-                self.latest.extend(
-                    stored.records.iter().filter_map(|(at, record)| Some((record.key.clone()?, *at))),
-                );
+            for (at, key) in self.outcomes.take(&batch, &stored).into_iter().filter(|_| self.is_compacted) {
+                let latest = self.latest.entry(key).or_insert(at);
+                *latest = at.max(*latest);
             }
             self.end = batch.header.end_offset();
             self.batches.push(stored);
@@ -196,6 +198,7 @@ impl Ledger {
             return;
         }
         let batches = self.from(range.start).iter().take_while(|batch| batch.header.base_offset < range.end);
+        let batches = batches.filter(|batch| !(self.is_compacted && self.outcomes.may_hide(&batch.header)));
         for (offset, record) in batches.flat_map(|batch| &batch.records) {
             let replaced = record.key.as_ref().and_then(|key| self.latest.get(key)) > Some(offset);
             let may_go =
@@ -208,7 +211,10 @@ impl Ledger {
     pub fn check_tombstones(&self, log: &Log, who: usize) -> Result<()> {
         let mut last_seen = BTreeMap::new();
         records::read(log, log.start().max(self.unknown_below), self.end, READ_BYTES, |batch| {
-            last_seen.extend(Stored::of(&batch).records.into_iter().map(|(at, it)| (it.key, (at, it.value))));
+            if self.outcomes.is_visible(&batch.header) == Some(true) {
+                last_seen
+                    .extend(Stored::of(&batch).records.into_iter().map(|(at, it)| (it.key, (at, it.value))));
+            }
         })?;
         let latest: BTreeSet<_> = self.latest.values().collect();
         for (offset, value) in last_seen.values().filter(|_| self.is_compacted) {

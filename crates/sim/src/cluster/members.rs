@@ -38,7 +38,7 @@ enum Phase {
 }
 
 /// These members only commit. The simulation of groups covers the rest.
-struct Plain;
+pub struct Plain;
 
 impl Surroundings for Plain {
     fn topic(&self, _: &str) -> Option<KnownTopic> {

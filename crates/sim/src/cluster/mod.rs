@@ -14,9 +14,11 @@ mod members;
 mod metadata;
 mod network;
 mod node;
+mod outcomes;
 mod producers;
 mod story;
 mod topics;
+mod transactions;
 mod upkeep;
 
 use fastrand::Rng;
@@ -35,7 +37,7 @@ use topics::Topic;
 
 const FAULTS_LAST_MS: u64 = 2500;
 
-struct World {
+pub(crate) struct World {
     rng: Rng,
     trace: Trace,
     now_ms: u64,
@@ -48,17 +50,26 @@ struct World {
     topics: Vec<Topic>,
     producers: Vec<Producer>,
     members: Vec<Member>,
+    transactions: transactions::Books,
     /// Numbers whatever must be told from all others of its kind.
     last_serial: u32,
     /// How many calls into stores are waiting for their device, further up the stack.
     waiting_calls: u32,
 }
 
-pub(crate) fn run(seed: u64, trace: Trace) {
+pub(crate) enum Load {
+    Plain,
+    Transactional,
+}
+
+pub(crate) fn run(seed: u64, trace: Trace, load: Load) {
     let mut rng = Rng::with_seed(seed);
     let nodes = [3, 3, 3, 3, 4, 4, 5][rng.usize(..7)];
     let mut world = World::new(rng, trace, nodes);
-    world.populate();
+    match load {
+        Load::Plain => world.populate(),
+        Load::Transactional => world.populate_with_transactions(),
+    }
     world.weather = Weather::random(&mut world.rng);
     world.after(0, Event::Fault);
     world.after(0, Event::Upkeep);
@@ -78,6 +89,7 @@ impl World {
             topics: Vec::new(),
             producers: Vec::new(),
             members: Vec::new(),
+            transactions: Default::default(),
             rng,
             trace,
             now_ms: 0,
@@ -149,6 +161,7 @@ impl World {
             Event::Produce(producer) => self.produce(producer),
             Event::Reply(request, outcome) => self.take_reply(&request, outcome),
             Event::Consume(member) => self.consume(member),
+            Event::Call(call) => call(self),
         }
     }
 
@@ -166,6 +179,7 @@ impl World {
             Task::Cut(place, cut) => self.cut(place, cut),
             Task::Retire(topic) => self.retire(run, topic),
             Task::Append(request) => self.append(run, request),
+            Task::Call(call) => call(self),
         }
     }
 }

@@ -63,6 +63,7 @@ pub struct Process {
     pub peers: Vec<Peer>,
     pub chores: Chores,
     pub coordinator: Option<Coordinator>,
+    pub transactions: Option<super::transactions::Coordinator>,
     crashed_before: bool,
 }
 
@@ -153,6 +154,7 @@ impl World {
             peers,
             chores: Chores::default(),
             coordinator: None,
+            transactions: None,
             crashed_before,
         });
         self.register(run);

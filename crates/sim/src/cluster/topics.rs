@@ -12,7 +12,7 @@ use super::ledger::Ledger;
 use super::{Acks, World};
 use crate::run::note;
 
-pub const MAX_TOPICS: usize = 3;
+pub const MAX_TOPICS: usize = 4;
 
 pub struct Topic {
     pub name: &'static str,

@@ -27,6 +27,11 @@ fn so_it_is_with_the_consumer_protocol_and_while_a_group_changes_protocol() {
 }
 
 #[test]
+fn transactions_are_all_or_nothing_and_readers_see_no_aborted_record() {
+    run(Simulation::Transactions, 30);
+}
+
+#[test]
 fn a_seed_replays_step_for_step() {
     for simulation in Simulation::ALL {
         let (first, again, other) = (simulation.trace(7), simulation.trace(7), simulation.trace(8));

@@ -3,7 +3,7 @@
 use std::io::IoSlice;
 
 use serde::{Deserialize, Serialize};
-use tidelog_wire::batch::{BatchHeader, OwnedBatch};
+use tidelog_wire::batch::{BatchHeader, Marker, OwnedBatch};
 use tidelog_wire::{ErrorCode, LeaderEpoch, Offset, Refusal};
 
 use super::Log;
@@ -65,7 +65,7 @@ impl Log {
 
         for batch in batches {
             let header = BatchHeader { base_offset: end, leader_epoch: epoch, ..batch.header };
-            if let Some(outcome) = self.screen(&header, &accepted, roll).transpose() {
+            if let Some(outcome) = self.screen((&header, &batch.body), &accepted, roll).transpose() {
                 outcomes.push(outcome);
             } else if active.is_none_or(|active| roll.is_due(&active, size, &header, now_ms)) {
                 break;
@@ -85,7 +85,7 @@ impl Log {
     /// Refuses a batch, finds that it is a retry, or lets it pass. `ahead` is about to be written.
     fn screen(
         &self,
-        header: &BatchHeader,
+        (header, body): (&BatchHeader, &[u8]),
         ahead: &[(BatchHeader, &[u8])],
         roll: RollPolicy,
     ) -> Result<Option<Appended>, Refusal> {
@@ -96,15 +96,24 @@ impl Log {
         if !header.is_idempotent() {
             return Ok(None);
         }
+        if let Some(marker) = Marker::read(header, body) {
+            return self.screen_marker(&marker, None).map(|()| None);
+        }
         let id = header.producer.id;
         let stored = self.facts.producers.get(id);
         let mut own_ahead = ahead.iter().filter(|(other, _)| other.producer.id == id).peekable();
-        if own_ahead.peek().is_none() {
-            return stored.map_or(Ok(None), |producer| producer.check(header));
+        let is_next = own_ahead.peek().is_none();
+        let original = if is_next {
+            stored.map_or(Ok(None), |producer| producer.check(header))?
+        } else {
+            let mut producer = stored.cloned().unwrap_or_else(|| Producer::new(id));
+            own_ahead.for_each(|(other, _)| producer.record(other, 0));
+            producer.check(header)?
+        };
+        if original.is_none() {
+            self.screen_membership(header, is_next && stored.is_none())?;
         }
-        let mut producer = stored.cloned().unwrap_or_else(|| Producer::new(id));
-        own_ahead.for_each(|(other, _)| producer.record(other, 0));
-        producer.check(header)
+        Ok(original)
     }
 
     /// Batches that `arrivals` do not cover have arrived just now.
@@ -132,22 +141,30 @@ impl Log {
                 None => active.note_arrival(Arrival { offset: *offset, time_ms: now_ms }),
             }
         }
-        for (header, _) in batches {
+        for (header, body) in batches {
             if self.recent.len() == RECENT_BATCHES {
                 self.recent.pop_front();
             }
             self.recent.push_back((header.base_offset, position));
             position += header.size as u64;
-            self.apply(header, now_ms);
+            self.apply(header, Marker::read(header, body), now_ms);
         }
         Ok(())
     }
 
     /// Accounts for a batch that now ends the last segment, whether just written or found by recovery.
-    pub(crate) fn apply(&mut self, header: &BatchHeader, now_ms: i64) {
-        self.segments.last_mut().expect("a batch lies in a segment").note_batch(header);
+    pub(crate) fn apply(&mut self, header: &BatchHeader, marker: Option<Marker>, now_ms: i64) {
+        let segment = self.segments.last_mut().expect("a batch lies in a segment");
+        segment.note_batch(header);
+        if let Some(aborted) = self.facts.transactions.record(header, marker, now_ms) {
+            segment.note_abort(aborted);
+        }
+        if let Some(marker) = marker {
+            segment.summary.records_end = self.facts.transactions.records_end();
+            self.admissions.end(marker.producer.id);
+        }
         self.facts.epochs.begin(header.leader_epoch, header.base_offset);
-        self.facts.producers.record(header, now_ms);
+        self.facts.producers.record(header, marker, now_ms);
         self.facts.end = header.end_offset();
         self.revision += 1;
     }

@@ -1,7 +1,7 @@
 //! How much a reader at some offset has yet to be given, and since when.
 //!
-//! Counts come from the totals in summaries and indexes, so the cost does not grow with the backlog. What
-//! counts as a record is decided in one place, [`records_in`].
+//! Counts come from the totals in summaries and indexes, so the cost does not grow with the backlog. They leave
+//! out transaction markers. Aborted records are taken off afterwards, by the totals of the aborted index.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -9,19 +9,20 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tidelog_wire::Offset;
+use tidelog_wire::batch::BatchHeader;
 
 use super::{Log, RetentionPolicy, RollPolicy};
-use crate::Result;
 use crate::names::SegmentId;
 use crate::scan::HOPPING;
 use crate::segment::{Segment, records_in};
+use crate::{AbortedIndex, Result};
 
 const MAX_PLACES: usize = 4096;
 const PLACE_LIFE_MS: i64 = 30_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Backlog {
-    /// Without those that were deleted or compacted away.
+    /// Without those that were deleted, compacted away or aborted, and without markers.
     pub records: u64,
     /// Of the whole batches that fetches would bring.
     pub bytes: u64,
@@ -60,6 +61,9 @@ pub struct Gauge {
     end: Offset,
     era: u64,
     segments: Vec<Segment>,
+    aborted: AbortedIndex,
+    /// Compaction has left no aborted record below this.
+    purged_below: Offset,
     recent: VecDeque<(Offset, u64)>,
     retention: RetentionPolicy,
     /// What the last segment still takes.
@@ -75,6 +79,11 @@ impl Log {
             end: self.facts.committed,
             era: self.facts.era,
             segments: self.segments.clone(),
+            aborted: self.aborted_from(self.facts.start),
+            purged_below: self
+                .segment_from(self.compacted() + -1)
+                .filter(|it| it.summary.id.base < self.compacted())
+                .map_or(Offset(0), |it| it.summary.end),
             recent: self.recent.clone(),
             retention,
             unfilled_bytes: self.active().map_or(0, |active| roll.bytes.saturating_sub(active.summary.size)),
@@ -107,13 +116,19 @@ impl Gauge {
         };
 
         let all = locate(self.end)?.1.before;
+        let aborted_later = self.aborted_records_from(self.end)?;
         let backlog = |offset: &Offset| {
-            let (mut index, mut place) = locate(self.start.max(*offset).min(self.end))?;
-            let records = all.records.saturating_sub(place.before.records);
+            let from = self.start.max(*offset).min(self.end);
+            let (mut index, mut place) = locate(from)?;
+            let aborted = self.aborted_records_from(from)?.saturating_sub(aborted_later);
+            let records = all.records.saturating_sub(place.before.records + aborted);
             if records == 0 {
                 return Ok(Backlog::default());
             }
             let bytes = all.bytes.saturating_sub(place.before.bytes);
+            if aborted > 0 {
+                (index, place) = locate(self.first_unaborted(from)?)?;
+            }
             while place.arrival_ms.is_none() && index + 1 < self.segments.len() {
                 (index, place) = locate(self.segments[index].summary.end)?;
             }
@@ -131,6 +146,56 @@ impl Gauge {
             })
         };
         offsets.iter().map(backlog).collect()
+    }
+
+    /// Only the transactions that reach across the offset are counted batch by batch.
+    fn aborted_records_from(&self, offset: Offset) -> Result<u64> {
+        let from = offset.max(self.purged_below);
+        if !self.aborted.has_any_from(from) {
+            return Ok(0);
+        }
+        let across = self.aborted.overlapping(from..from)?;
+        let mut records = self.aborted.records_ending_from(from)?;
+        records = records.saturating_sub(across.all().iter().map(|it| it.records).sum());
+        self.find_batch(from..across.all().iter().map(|it| it.marker).fold(from, Offset::max), |header| {
+            let passed = (from - header.base_offset).max(0) as u64;
+            records += if across.holds(header) { records_in(header).saturating_sub(passed) } else { 0 };
+            Ok(false)
+        })?;
+        Ok(records)
+    }
+
+    fn first_unaborted(&self, from: Offset) -> Result<Offset> {
+        /// The aborted index is read for this many offsets at a time.
+        const STRIDE: i64 = 4096;
+        let (mut aborted, mut known_to) = Default::default();
+        let found = self.find_batch(from..self.end, |header| {
+            if header.base_offset >= known_to {
+                known_to = header.base_offset + STRIDE;
+                aborted = self.aborted.overlapping(header.base_offset..known_to)?;
+            }
+            Ok(records_in(header) > 0 && !aborted.holds(header))
+        })?;
+        Ok(found.map_or(self.end, |base| base.max(from)))
+    }
+
+    /// The base offset of the first batch that reaches into the range and passes the test.
+    fn find_batch(
+        &self,
+        range: std::ops::Range<Offset>,
+        mut passes: impl FnMut(&BatchHeader) -> Result<bool>,
+    ) -> Result<Option<Offset>> {
+        let later = self.segments.iter().skip_while(|segment| segment.summary.end <= range.start);
+        for segment in later.take_while(|segment| segment.summary.id.base.max(range.start) < range.end) {
+            let mut scanner = segment.scan(HOPPING, |entry| entry.offset <= range.start);
+            while let Some(header) = scanner.peek()?.filter(|header| header.base_offset < range.end) {
+                if header.end_offset() > range.start && passes(&header)? {
+                    return Ok(Some(header.base_offset));
+                }
+                scanner.skip(&header);
+            }
+        }
+        Ok(None)
     }
 
     fn place(&self, index: usize, offset: Offset, places: &mut Places) -> Result<Place> {

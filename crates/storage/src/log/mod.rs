@@ -1,5 +1,6 @@
 //! One partition's log, as it stands in memory.
 
+mod admission;
 mod append;
 mod backlog;
 mod copy;
@@ -12,8 +13,10 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use tidelog_wire::{LeaderEpoch, Offset};
+use tidelog_wire::{LeaderEpoch, Offset, ProducerId};
 
+use admission::Admissions;
+pub use admission::Ticket;
 pub use append::{Appended, RollPolicy};
 use backlog::Places;
 pub use backlog::{Backlog, Gauge};
@@ -44,6 +47,7 @@ pub struct Log {
     /// Counts changes, so that a checkpoint can tell whether it is still current.
     pub(crate) revision: u64,
     pub(crate) saved_revision: u64,
+    admissions: Admissions,
     places: OnceLock<Arc<Mutex<Places>>>,
 }
 
@@ -59,6 +63,7 @@ impl Log {
             recent: VecDeque::new(),
             revision: 0,
             saved_revision: 0,
+            admissions: Admissions::default(),
             places: OnceLock::new(),
         }
     }
@@ -86,12 +91,29 @@ impl Log {
         self.facts.committed
     }
 
+    /// The last stable offset: below it, every transaction has ended and its marker is committed.
+    pub fn stable(&self) -> Offset {
+        let Facts { start, committed, transactions, .. } = &self.facts;
+        transactions.first_unstable().map_or(*committed, |first| first.max(*start).min(*committed))
+    }
+
+    /// From here to the end there are only transaction markers and aborted records.
+    pub fn records_end(&self) -> Offset {
+        self.facts.transactions.records_end()
+    }
+
+    /// The same for what has been deleted: from here to the start, no reader has lost anything.
+    pub fn deleted_records_end(&self) -> Offset {
+        self.facts.deleted_records_end
+    }
+
     /// Raises the high watermark, up to the log's end. Says whether it moved.
     pub fn commit(&mut self, below: Offset) -> bool {
         let below = below.min(self.facts.end);
         let moves = below > self.facts.committed;
         if moves {
             self.facts.committed = below;
+            self.facts.transactions.settle(below);
             self.revision += 1;
         }
         moves
@@ -120,8 +142,13 @@ impl Log {
         self.facts.producers.all()
     }
 
+    pub fn producer(&self, id: ProducerId) -> Option<&Producer> {
+        self.facts.producers.get(id)
+    }
+
     pub fn begin_epoch(&mut self, epoch: LeaderEpoch) {
         self.facts.epochs.begin(epoch, self.facts.end);
+        self.admissions = Admissions::under(epoch);
     }
 
     pub fn epoch_at(&self, offset: Offset) -> LeaderEpoch {

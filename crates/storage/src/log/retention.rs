@@ -55,8 +55,10 @@ impl Log {
         if start <= self.facts.start {
             return false;
         }
+        let last_cut = self.segment_from(start + -1).map(|segment| segment.summary.records_end);
+        self.facts.deleted_records_end = last_cut.map_or(start, |records_end| records_end.min(start));
         self.facts.start = start;
-        self.facts.committed = self.facts.committed.max(start);
+        self.commit(start);
         let gone =
             self.segments.partition_point(|segment| segment.summary.end <= start && segment.summary.size > 0);
         self.obsolete.extend(self.segments.drain(..gone));
@@ -70,7 +72,8 @@ impl Log {
     }
 
     pub fn forget_producers_unseen_since(&mut self, time_ms: i64) {
-        if self.facts.producers.forget_unseen_since(time_ms) {
+        let transactions = &self.facts.transactions;
+        if self.facts.producers.forget_unseen_since(time_ms, |id| transactions.of(id).is_some()) {
             self.revision += 1;
         }
     }

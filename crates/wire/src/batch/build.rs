@@ -1,5 +1,6 @@
 //! Makes new batches.
 
+use super::header::TRANSACTIONAL;
 use super::{BatchHeader, HEADER_BYTES, Header, OwnedBatch, Sequenced};
 use crate::compression::Codec;
 use crate::reader::put_varint;
@@ -55,13 +56,22 @@ impl BatchBuilder {
     }
 
     pub fn finish(self, codec: Codec, producer: Sequenced) -> OwnedBatch {
+        self.finish_with(0, codec, producer)
+    }
+
+    /// The batch is part of the producer's transaction.
+    pub fn finish_transactional(self, producer: Sequenced) -> OwnedBatch {
+        self.finish_with(TRANSACTIONAL, Codec::None, producer)
+    }
+
+    pub(super) fn finish_with(self, flags: i16, codec: Codec, producer: Sequenced) -> OwnedBatch {
         let header = BatchHeader {
             base_offset: Offset(0),
             size: self.size(),
             leader_epoch: LeaderEpoch::NONE,
             crc: 0,
             codec,
-            flags: 0,
+            flags,
             last_offset_delta: self.count - 1,
             base_timestamp: self.base_timestamp,
             max_timestamp: self.max_timestamp,

@@ -3,7 +3,7 @@
 use bytes::BufMut;
 
 use crate::compression::Codec;
-use crate::{LeaderEpoch, Malformed, Offset, ProducerId, Reader};
+use crate::{LeaderEpoch, Malformed, Offset, ProducerEpoch, ProducerId, Reader};
 
 pub const HEADER_BYTES: usize = 61;
 pub const NO_TIMESTAMP: i64 = -1;
@@ -16,8 +16,8 @@ pub(super) const UNCOUNTED_BYTES: usize = 12;
 
 const CODEC_BITS: i16 = 0x07;
 pub(super) const LOG_APPEND_TIME: i16 = 0x08;
-const TRANSACTIONAL: i16 = 0x10;
-const CONTROL: i16 = 0x20;
+pub(super) const TRANSACTIONAL: i16 = 0x10;
+pub(super) const CONTROL: i16 = 0x20;
 
 /// Where a batch stands in an idempotent producer's stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +29,15 @@ pub struct Sequenced {
 
 impl Sequenced {
     pub const NONE: Self = Self { id: ProducerId::NONE, epoch: -1, first_sequence: -1 };
+
+    /// What the broker writes on a producer's behalf has no sequence.
+    pub fn on_behalf_of(ProducerEpoch { id, epoch }: ProducerEpoch) -> Self {
+        Self { id, epoch, first_sequence: -1 }
+    }
+
+    pub fn sender(&self) -> ProducerEpoch {
+        ProducerEpoch { id: self.id, epoch: self.epoch }
+    }
 
     /// The sequence `records` later. Sequences wrap from `i32::MAX` to zero.
     pub fn advance(sequence: i32, records: i32) -> i32 {

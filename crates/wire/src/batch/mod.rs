@@ -3,6 +3,7 @@
 mod build;
 mod check;
 mod header;
+mod marker;
 mod record;
 
 use bytes::Bytes;
@@ -10,6 +11,7 @@ use bytes::Bytes;
 pub use build::{BatchBuilder, NewRecord};
 pub use check::{BatchFault, BatchPolicy, check_produced};
 pub use header::{BatchHeader, HEADER_BYTES, NO_TIMESTAMP, Sequenced};
+pub use marker::{Marker, Outcome};
 pub use record::{Header, Record, Records};
 
 use crate::Malformed;

@@ -139,7 +139,7 @@ fn init_request() -> InitProducerIdRequest {
     InitProducerIdRequest::default().with_transactional_id(None).with_transaction_timeout_ms(TIMEOUT_MS)
 }
 
-fn describe_request(topic: &Topic, partitions: &[i32]) -> DescribeProducersRequest {
+pub fn describe_request(topic: &Topic, partitions: &[i32]) -> DescribeProducersRequest {
     let topic =
         TopicRequest::default().with_name(text(&topic.name)).with_partition_indexes(partitions.into());
     DescribeProducersRequest::default().with_topics(vec![topic])

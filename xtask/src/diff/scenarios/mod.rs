@@ -21,6 +21,8 @@ mod protocol;
 mod replicas;
 mod setup;
 mod topics;
+mod transactions;
+mod transactor;
 
 use std::ops::RangeFrom;
 
@@ -74,6 +76,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         produce::SCENARIOS,
         bad_batches::SCENARIOS,
         idempotence::SCENARIOS,
+        transactions::SCENARIOS,
         lookups::SCENARIOS,
         topics::SCENARIOS,
         configs::SCENARIOS,

@@ -82,7 +82,9 @@ async fn list(node: &Node, index: usize, group: Option<&str>) -> Result<Vec<Skip
     }
     let entries =
         groups::on_shard(node, index, |turn| turn.shard.skips(group)).await?.confirmed(node).await??;
-    let bounds = audit::bounds(node, Vec::from_iter(entries.iter().map(|entry| entry.part.clone()))).await;
+    let bounds = audit::bounds(
+        &audit::survey(node, Vec::from_iter(entries.iter().map(|entry| entry.part.clone()))).await,
+    );
     let (catalog, nothing) = (node.catalog.read(), Offset(i64::MAX)..Offset(i64::MAX));
     let skips = entries.into_iter().map(|entry| {
         let is_there = catalog.topic_named(&entry.part.0).is_ok_and(|topic| Some(topic.id) == entry.topic_id);

@@ -25,8 +25,9 @@ impl Serve for StartReplay {
         }
         audit::catch_up(node, groups::shard_for(node, &self.group)?, Some(&self.group)).await;
         let parts: Vec<_> = self.targets.iter().map(|it| (it.topic.as_str().into(), it.partition)).collect();
-        let (bounds, by) = (audit::bounds(node, parts).await, caller.origin(client_id).actor(&self.user));
-        let request = ReplayRequest::new(&self, by, &bounds, &node.catalog)?;
+        let (findings, by) = (audit::survey(node, parts).await, caller.origin(client_id).actor(&self.user));
+        let mut request = ReplayRequest::new(&self, by, &audit::bounds(&findings), &node.catalog)?;
+        request.note_hollows(&findings);
         give(node, &self.group, Order::Replay(Box::new(request)), Some(self.token)).await
     }
 }

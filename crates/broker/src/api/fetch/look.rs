@@ -2,9 +2,9 @@
 
 use tidelog_coordinator::Client;
 use tidelog_replica::Replica;
-use tidelog_storage::{Read, ReadLimits, Slice};
+use tidelog_storage::{AbortedIndex, Read, ReadLimits, Slice};
 use tidelog_wire::fetch_reply::{Advice, PartitionStatus};
-use tidelog_wire::{BrokerId, ErrorCode, LeaderEpoch};
+use tidelog_wire::{BrokerId, ErrorCode, LeaderEpoch, Offset, ProducerId};
 use tokio::task::block_in_place;
 
 use super::session::{Key, Session, TopicRef, Want};
@@ -14,6 +14,8 @@ use crate::clock;
 pub(super) struct Seen {
     pub status: PartitionStatus,
     pub slice: Option<Slice>,
+    /// The producer and the first offset of each aborted transaction in the slice, if the client wants those.
+    pub aborted: Vec<(ProducerId, Offset)>,
     /// Waiting could not improve on this.
     pub urgent: bool,
 }
@@ -30,10 +32,10 @@ pub(super) fn at_all(caller: &Caller<'_>, client: Client, session: &Session, max
     let look = |(key, want): (&Key, &Want)| {
         // Only the first partition with records may exceed the limits, by one batch.
         let room = (want.max_bytes.min(max_bytes.saturating_sub(taken)), taken == 0);
-        let seen = at_one(caller, client, key, want, session.rack.as_deref(), room).unwrap_or_else(|code| {
+        let seen = at_one(caller, client, key, want, session, room).unwrap_or_else(|code| {
             let status =
                 PartitionStatus { advice: leader_of(caller, key, code), ..PartitionStatus::failed(code) };
-            Seen { status, slice: None, urgent: true }
+            Seen { status, slice: None, aborted: Vec::new(), urgent: true }
         });
         taken += seen.size();
         seen
@@ -54,9 +56,10 @@ fn at_one(
     client: Client,
     key: &Key,
     want: &Want,
-    rack: Option<&str>,
+    session: &Session,
     room: (usize, bool),
 ) -> Result<Seen, ErrorCode> {
+    let (rack, read_committed) = (session.rack.as_deref(), session.read_committed);
     let (partition, nearby) = {
         let catalog = caller.node.catalog.read();
         let topic = key.topic.find(&catalog)?;
@@ -68,8 +71,14 @@ fn at_one(
         });
         (partition, nearby.unwrap_or_default())
     };
-    let look = |replica: &Replica| Ok((find(replica, want, &nearby, room)?, true));
-    let (status, read) = partition.look_and_watch(&caller.watcher, look).inspect_err(|code| {
+    let look = |replica: &Replica| {
+        let (status, read) = find(replica, (want, read_committed), &nearby, room)?;
+        let wants_aborted = read_committed && !matches!(read, Read::Nothing);
+        let aborted =
+            if wants_aborted { replica.log().aborted_from(want.offset) } else { AbortedIndex::default() };
+        Ok(((status, read, aborted), true))
+    };
+    let (status, read, aborted) = partition.look_and_watch(&caller.watcher, look).inspect_err(|code| {
         if *code == ErrorCode::OffsetOutOfRange {
             partition.deliveries.lock().note_out_of_range(
                 clock::steady_ms(),
@@ -79,22 +88,31 @@ fn at_one(
             );
         }
     })?;
-    let slice =
-        if matches!(read, Read::Cold(_)) { block_in_place(|| read.resolve()) } else { read.resolve() };
-    let slice = slice.map_err(|error| partition.complain(error))?;
+    let is_cold = matches!(read, Read::Cold(_)) || aborted.is_cold();
+    let resolve = || {
+        let slice = read.resolve()?;
+        let aborted = slice.iter().find(|slice| slice.size() > 0).map(|slice| aborted.before(slice.end));
+        Ok((slice, aborted.transpose()?.unwrap_or_default()))
+    };
+    let resolved = if is_cold { block_in_place(resolve) } else { resolve() };
+    let (slice, aborted) = resolved.map_err(|error| partition.complain(error))?;
     let served_to = slice.as_ref().map_or(want.offset, |slice| slice.end.max(want.offset));
     if caller.node.audits && status.advice.is_none() && want.noted.replace(Some(served_to)) != Some(served_to)
     {
         let served = want.offset..served_to;
         partition.deliveries.lock().note_served(clock::steady_ms(), client, &caller.connection, served);
     }
-    let held_back = slice.as_ref().is_some_and(|slice| slice.end < status.high_watermark);
-    Ok(Seen { status, slice, urgent: held_back || status.advice.is_some() })
+    let held_back = slice.as_ref().is_some_and(|slice| slice.end < readable_end(&status, read_committed));
+    Ok(Seen { status, slice, aborted, urgent: held_back || status.advice.is_some() })
+}
+
+fn readable_end(status: &PartitionStatus, read_committed: bool) -> Offset {
+    if read_committed { status.last_stable } else { status.high_watermark }
 }
 
 fn find(
     replica: &Replica,
-    want: &Want,
+    (want, read_committed): (&Want, bool),
     nearby: &Nearby,
     (max_bytes, at_least_one): (usize, bool),
 ) -> Result<(PartitionStatus, Read), ErrorCode> {
@@ -108,6 +126,7 @@ fn find(
     let status = PartitionStatus {
         error: None,
         high_watermark: log.committed(),
+        last_stable: log.stable(),
         log_start: log.start(),
         advice: None,
     };
@@ -132,7 +151,7 @@ fn find(
     if let Some(nearer) = followers.find(|follower| nearby.others.contains(follower)) {
         return Ok((PartitionStatus { advice: Some(Advice::ReadFrom(nearer)), ..status }, Read::Nothing));
     }
-    let limits = ReadLimits { below: log.committed(), max_bytes, at_least_one };
+    let limits = ReadLimits { below: readable_end(&status, read_committed), max_bytes, at_least_one };
     let has_room = max_bytes > 0 || at_least_one;
     Ok((status, if has_room { log.read(want.offset, limits) } else { Read::Nothing }))
 }

@@ -25,7 +25,6 @@ use crate::connection::{Close, Outbox};
 /// Copying a slice this small costs less than the two system calls that a hole needs.
 const INLINE_SLICE_BYTES: usize = 16 << 10;
 const INLINE_TOTAL_BYTES: usize = 256 << 10;
-const READ_COMMITTED: i8 = 1;
 
 pub async fn handle(
     caller: &Caller<'_>,
@@ -44,7 +43,7 @@ pub async fn handle(
     };
     let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(node.config.max_fetch_bytes);
     let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(max_bytes.max(1));
-    let (read_committed, mut may_wait) = (request.isolation_level == READ_COMMITTED, request.max_wait_ms > 0);
+    let mut may_wait = request.max_wait_ms > 0;
     drop(request);
 
     let seen = loop {
@@ -56,7 +55,7 @@ pub async fn handle(
         may_wait = timeout_at(deadline, caller.watcher.notified()).await.is_ok();
     };
     let kept = node.sessions.has_room_for(&mut session);
-    let outcome = encode(caller, &session, &seen, to, read_committed, out);
+    let outcome = encode(caller, &session, &seen, to, out);
     if kept {
         session.note_sent(&seen);
         node.sessions.keep(session);
@@ -69,7 +68,6 @@ fn encode(
     session: &Session,
     seen: &[Seen],
     to: ReplyTo,
-    read_committed: bool,
     Outbox { bytes, holes }: &mut Outbox,
 ) -> Result<(), Close> {
     let news = session.wants.iter().zip(seen).filter(|((_, want), seen)| want.is_news(seen));
@@ -77,7 +75,7 @@ fn encode(
     let topics = || news.chunk_by(|(a, _), (b, _)| a.topic == b.topic);
 
     let start = bytes.len();
-    let mut reply = FetchReply::begin(bytes, to, Ok(session.id), read_committed, topics().count());
+    let mut reply = FetchReply::begin(bytes, to, Ok(session.id), session.read_committed, topics().count());
     let mut place = |out: &mut Vec<u8>, slice: &Slice| {
         if slice.size() <= INLINE_SLICE_BYTES && out.len() < INLINE_TOTAL_BYTES {
             return slice.file.read_into(slice.range.clone(), out);
@@ -91,7 +89,8 @@ fn encode(
         reply.begin_topic(name, id, partitions.len());
         for (key, seen) in partitions {
             let records = |out: &mut Vec<u8>| seen.slice.iter().try_for_each(|slice| place(out, slice));
-            outcome = outcome.and(reply.partition(key.partition, seen.status, seen.size(), records));
+            outcome =
+                outcome.and(reply.partition(key.partition, seen.status, &seen.aborted, seen.size(), records));
         }
         reply.end_topic();
     }

@@ -13,6 +13,7 @@ use tidelog_wire::{ErrorCode, LeaderEpoch, Offset, TopicId};
 use uuid::Uuid;
 
 use super::look::Seen;
+use crate::api::fields::READ_COMMITTED;
 use crate::clock;
 
 const NO_SESSION: i32 = 0;
@@ -56,6 +57,7 @@ pub(super) struct Session {
     pub wants: IndexMap<Key, Want>,
     /// The client's, if it gave one.
     pub rack: Option<String>,
+    pub read_committed: bool,
     next_epoch: i32,
     by_id: bool,
     wants_keeping: bool,
@@ -99,6 +101,7 @@ impl Want {
 
 impl Session {
     fn update(&mut self, request: &FetchRequest) {
+        self.read_committed = request.isolation_level == READ_COMMITTED;
         self.rack = (!request.rack_id.is_empty()).then(|| request.rack_id.to_string());
         for topic in &request.topics {
             let topic_ref = TopicRef::new(&topic.topic, topic.topic_id, self.by_id);

@@ -1,17 +1,28 @@
-//! Moves a shard's records to and from its partition.
+//! Moves a coordinator's records to and from its partition of an internal topic.
 
-use tidelog_coordinator::{Record, Shard};
 use tidelog_storage::ReadLimits;
-use tidelog_wire::ErrorCode;
+use tidelog_wire::batch::OwnedBatch;
+use tidelog_wire::{ErrorCode, Malformed};
 use tokio::task::block_in_place;
 
-use crate::clock;
+use crate::node::Node;
 use crate::partition::Written;
 
 const READ_BYTES: usize = 1 << 20;
 
+/// All that the partition holds, if this node leads it.
+pub fn open(node: &Node, topic: &str, index: i32) -> Result<Written, ErrorCode> {
+    let partition = node.catalog.read().partition_named(topic, index)?;
+    let (epoch, end) = partition
+        .look(|replica| replica.check_writable(false).map(|()| (replica.epoch(), replica.log().end())))?;
+    Ok(Written { partition, epoch, end })
+}
+
 /// Applies the whole log, committed or not: under this leader, all of it will be.
-pub(super) fn load(Written { partition, end, .. }: &Written, shard: &mut Shard) -> Result<(), ErrorCode> {
+pub fn load(
+    Written { partition, end, .. }: &Written,
+    mut apply: impl FnMut(&[u8]) -> Result<(), Malformed>,
+) -> Result<(), ErrorCode> {
     let mut from = partition.look(|replica| Ok(replica.log().start()))?;
     if from == *end {
         return Ok(());
@@ -26,7 +37,7 @@ pub(super) fn load(Written { partition, end, .. }: &Written, shard: &mut Shard) 
             };
             bytes.clear();
             slice.file.read_into(slice.range, &mut bytes).map_err(|error| partition.complain(error))?;
-            shard.load(clock::now(), &bytes).map_err(|fault| {
+            apply(&bytes).map_err(|fault| {
                 tracing::error!(
                     "{} cannot be loaded from offset {from}: {fault}",
                     slice.file.path().display()
@@ -43,13 +54,9 @@ pub(super) fn load(Written { partition, end, .. }: &Written, shard: &mut Shard) 
 }
 
 /// Appends whether or not enough replicas are in sync: the shard has already changed.
-pub(super) fn append(written: &mut Written, records: &[Record], now_ms: i64) -> Result<(), ErrorCode> {
-    if records.is_empty() {
-        return Ok(());
-    }
+pub fn append(written: &mut Written, batches: &[OwnedBatch]) -> Result<(), ErrorCode> {
     let epoch = written.epoch;
-    let batches = Record::batches(records, now_ms);
-    for placed in written.partition.append(&batches, |replica| replica.check_leader(epoch).map(drop)) {
+    for placed in written.partition.append(batches, |replica| replica.check_leader(epoch).map(drop)) {
         written.end = placed.map_err(|refusal| refusal.code)?.0.end;
     }
     Ok(())
