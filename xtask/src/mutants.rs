@@ -10,7 +10,7 @@ use xtask::workspace;
 use crate::sim;
 
 struct Mutant {
-    /// With the number that its rule has in `docs/architecture.md`.
+    /// It begins with `transactions`, or with the number that its rule has in `docs/architecture.md`.
     name: &'static str,
     /// Under `crates`.
     file: &'static str,
@@ -109,6 +109,54 @@ const MUTANTS: &[Mutant] = &[
         sound: "Durability::Disk => self.log.synced(),",
         broken: "Durability::Disk => self.log.end(),",
     },
+    Mutant {
+        name: "transactions, a write that comes after its marker opens a transaction",
+        file: "storage/src/log/admission.rs",
+        sound: "&& ticket.last_marker == last_marker",
+        broken: "",
+    },
+    Mutant {
+        name: "transactions, a late marker ends the next transaction",
+        file: "storage/src/log/admission.rs",
+        sound: "*open > own)",
+        broken: "false)",
+    },
+    Mutant {
+        name: "transactions, readers rely on a marker that is not committed",
+        file: "storage/src/transactions.rs",
+        sound: "self.unsettled.push_back((first, at));",
+        broken: "",
+    },
+    Mutant {
+        name: "transactions, a cut leaves a transaction closed",
+        file: "storage/src/transactions.rs",
+        sound: ".filter(|(_, marker)| *marker >= end)",
+        broken: ".filter(|_| false)",
+    },
+    Mutant {
+        name: "transactions, compaction lets an aborted record replace a committed one",
+        file: "storage/src/compaction.rs",
+        sound: "&& !aborted.holds(&batch.header) {",
+        broken: "{",
+    },
+    Mutant {
+        name: "transactions, a marker goes before its records",
+        file: "storage/src/compaction.rs",
+        sound: "return has_records ||",
+        broken: "return",
+    },
+    Mutant {
+        name: "transactions, a delayed EndTxn ends the next transaction",
+        file: "coordinator/src/transactions/ending.rs",
+        sound: "_ if known.producer != producer || producer.epoch",
+        broken: "_ if !is_retry && known.producer != producer || producer.epoch",
+    },
+    Mutant {
+        name: "transactions, a new coordinator does not finish what was decided",
+        file: "coordinator/src/transactions/mod.rs",
+        sound: "self.entries.keys().filter_map(",
+        broken: "self.entries.keys().take(0).filter_map(",
+    },
 ];
 
 #[derive(clap::Args)]
@@ -139,10 +187,10 @@ pub fn run(args: Args) -> Result<()> {
         // Its own directory, or cargo could take a mutant's artifacts for those of the real sources.
         let simulator = sim::build(copy.path(), &workspace::target_dir().join("mutants"))?;
         fs::write(&path, sound)?;
-        match first_failure(&simulator, 0, args.seeds)? {
+        match first_failure(&simulator, mutant.simulation(), 0, args.seeds)? {
             Some((seed, cause)) => {
-                let fails_anyway = first_failure(&sound_simulator, seed, 1)?.is_some();
-                ensure!(!fails_anyway, "cluster seed {seed} fails without a mutant: mend that first");
+                let fails_anyway = first_failure(&sound_simulator, mutant.simulation(), seed, 1)?.is_some();
+                ensure!(!fails_anyway, "seed {seed} fails without a mutant: mend that first");
                 println!("{:>6} seeds  {}: {cause}", seed + 1, mutant.name);
             }
             None => {
@@ -156,6 +204,10 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 impl Mutant {
+    fn simulation(&self) -> &'static str {
+        if self.name.starts_with("transactions") { "transactions" } else { "cluster" }
+    }
+
     /// Its file as it is, and broken.
     fn sources(&self, root: &Path) -> Result<[String; 2]> {
         let Self { name, file, sound, broken } = self;
@@ -181,11 +233,12 @@ fn copy_all(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-fn first_failure(simulator: &Path, first: u64, seeds: u64) -> Result<Option<(u64, String)>> {
-    let output =
-        Command::new(simulator).args(["cluster", &first.to_string(), &seeds.to_string()]).output()?;
+fn first_failure(simulator: &Path, name: &str, first: u64, seeds: u64) -> Result<Option<(u64, String)>> {
+    let output = Command::new(simulator).args([name, &first.to_string(), &seeds.to_string()]).output()?;
     let printed = String::from_utf8_lossy(&output.stdout);
-    let report = printed.lines().find_map(|line| line.strip_prefix("cluster seed ")?.split_once(" fails: "));
+    let report = printed
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(" seed ")?.split_once(" fails: "));
     match report {
         Some((seed, cause)) => Ok(Some((seed.parse()?, cause.to_owned()))),
         None if output.status.success() => Ok(None),

@@ -127,7 +127,11 @@ pub fn sample(key: ApiKey, version: i16, topic: &Topic, member: &Member) -> Samp
         }
         ApiKey::AddOffsetsToTxn => of(version, NOBODY.add_offsets_request(group)),
         ApiKey::EndTxn => of(version, NOBODY.end_request(true)),
-        ApiKey::WriteTxnMarkers => of(version, NOBODY.abort_request(topic)),
+        ApiKey::WriteTxnMarkers => {
+            let mut request = NOBODY.abort_request(topic);
+            request.markers[0].topics[0].partition_indexes = vec![1, 9];
+            of(version, request)
+        }
         ApiKey::TxnOffsetCommit => of(version, NOBODY.commit_request(group, topic, 1)),
         ApiKey::DescribeTransactions => of(
             version,

@@ -7,7 +7,7 @@ use super::placement::{Ring, check_replicas};
 use super::{Answer, Controller, Decision, refuse};
 use crate::image::internal_topic;
 use crate::settings::{self, Values};
-use crate::{PartitionState, Record, Topic};
+use crate::{PartitionState, Record, TRANSACTIONS_TOPIC, Topic};
 
 const MAX_NAME_LENGTH: usize = 249;
 pub const DEFAULT_REPLICAS: usize = 3;
@@ -62,6 +62,10 @@ impl Controller {
                 ("segment.bytes", &segment_bytes),
             ];
             values.extend(own.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        }
+        if new.name == TRANSACTIONS_TOPIC {
+            let minimum = self.layers().text("transaction.state.log.min.isr");
+            values.extend(minimum.map(|minimum| ("min.insync.replicas".to_owned(), minimum)));
         }
         for (name, value) in &new.settings {
             let Some(value) = value else {

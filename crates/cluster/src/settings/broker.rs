@@ -108,6 +108,7 @@ pub(super) static OWN: &[Setting] = &[
     fixed("replica.lag.time.max.ms", Long(1), "30000", "How long a follower may keep a record waiting and stay in sync."),
     fixed("socket.request.max.bytes", POSITIVE, "104857600", "The largest request."),
     fixed("transaction.max.timeout.ms", POSITIVE, "900000", "The longest transaction timeout that a producer may ask for."),
+    optional("transaction.state.log.min.isr", POSITIVE, "The min.insync.replicas that __transaction_state is created with."),
     fixed("transaction.state.log.num.partitions", POSITIVE, "50", "The partitions of __transaction_state."),
     fixed("transaction.state.log.replication.factor", REPLICAS, "3", "The replicas that __transaction_state grows to as brokers join."),
     fixed("transaction.state.log.segment.bytes", Kind::at_least(1 << 20), "104857600", "The segment size of __transaction_state."),

@@ -50,7 +50,7 @@ const MOOT: &str = "background.threads broker.heartbeat.interval.ms \
     server.max.startup.time.ms socket.listen.backlog.size socket.receive.buffer.bytes socket.send.buffer.bytes \
     telemetry.max.bytes transaction.abort.timed.out.transaction.cleanup.interval.ms \
     transaction.partition.verification.enable transaction.remove.expired.transaction.cleanup.interval.ms \
-    transaction.state.log.load.buffer.size transaction.state.log.min.isr unclean.leader.election.interval.ms";
+    transaction.state.log.load.buffer.size unclean.leader.election.interval.ms";
 
 pub(super) fn moot_names() -> impl Iterator<Item = &'static str> {
     MOOT.split_whitespace()
