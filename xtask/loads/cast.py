@@ -15,6 +15,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 CONNECTION: dict[str, str | int | float | bool] = {"bootstrap.servers": sys.argv[1]}
 WINDOW = float(sys.argv[2])
 PARTITIONS = 3
+WITH_CONSUMER_PROTOCOL = ["slow", "quiet", "stopped"]
 TOPICS: dict[str, dict[str, str]] = {
     "orders": {},
     "quiet": {},
@@ -30,8 +31,10 @@ def consumer(group: str, topic: str | None, commit_every: float | None = 0.5) ->
         "auto.offset.reset": "earliest",
         "enable.auto.commit": commit_every is not None,
         "auto.commit.interval.ms": int((commit_every or 1) * 1000),
-        "heartbeat.interval.ms": 300,
     }
+    settings |= (
+        {"group.protocol": "consumer"} if group in WITH_CONSUMER_PROTOCOL else {"heartbeat.interval.ms": 300}
+    )
     client = Consumer({**CONNECTION, **settings})
     if topic:
         client.subscribe([topic])

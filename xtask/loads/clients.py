@@ -203,7 +203,11 @@ class Crowd:
     """Members of one KIP-848 group, and the partitions that each has been given."""
 
     def __init__(self, cluster: Cluster, topic: str, size: int) -> None:
-        settings = {"group.id": next(cluster.names), "group.protocol": "consumer", "enable.auto.commit": False}
+        settings = {
+            "group.id": next(cluster.names),
+            "group.protocol": "consumer",
+            "enable.auto.commit": False,
+        }
         self.topic = topic
         self.consumers = [Consumer(cluster.connection | settings) for _ in range(size)]
         self.owned: list[set[int]] = []

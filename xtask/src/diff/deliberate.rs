@@ -28,6 +28,8 @@ const TABLE: &[Deliberate] = &[
             "ApiVersions | * | api_keys[*].max_version | * | *",
             "ApiVersions | * | *_features[*] | {* | absent",
             "ApiVersions | * | supported_features[*].min_version | 0 | *",
+            // Before v4, Kafka leaves out the features that can be turned off.
+            "ApiVersions | * | supported_features[*] | absent | {*",
             "ListConfigResources | * | config_resources[8:1] | {* | absent",
         ],
     },

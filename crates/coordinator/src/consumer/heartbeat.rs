@@ -7,7 +7,7 @@ use tidelog_wire::extension::steering::Stage;
 use tidelog_wire::{ErrorCode, PartitionId, Refusal};
 
 use super::member::{AWAY, Profile, Progress, Standing, Subscription};
-use super::{Admission, Assignor, Change, ConsumerGroup, ConsumerLimits};
+use super::{Admission, Assignor, Change, ConsumerGroup, ConsumerLimits, topics};
 use crate::Identity;
 use crate::membership::Step;
 
@@ -90,6 +90,11 @@ impl HeartbeatRequest<'_> {
             }
             None => Ok(()),
         }
+    }
+
+    /// Before a group is made or changes its protocol for the sender.
+    pub(crate) fn check_pattern(&self) -> Result<(), Refusal> {
+        self.pattern.map_or(Ok(()), |pattern| topics::compile(pattern).map(drop))
     }
 
     fn update(&self, before: Profile) -> Profile {

@@ -10,7 +10,10 @@ use super::records::Epoch;
 use super::{Admission, Change, ConsumerGroup, FIRST_EPOCH};
 use crate::classic::ClassicGroup;
 use crate::membership::{Migrant, Step};
-use crate::{Limits, Record, records};
+use crate::{GroupState, Limits, Record, records};
+
+/// With this one, librdkafka's leader copies each member's own data into its assignment, and nobody needs it there.
+const ECHOING_ASSIGNOR: &str = "cooperative-sticky";
 
 /// The error is Kafka's, and clients give up on it.
 fn cannot_upgrade(why: impl std::fmt::Display) -> Refusal {
@@ -21,9 +24,10 @@ fn cannot_upgrade(why: impl std::fmt::Display) -> Refusal {
 }
 
 fn assigned(migrant: &Migrant) -> Result<Vec<(&str, i32)>, Malformed> {
+    let echoes = migrant.protocols.iter().any(|protocol| protocol.name == ECHOING_ASSIGNOR);
     if migrant.assignment.is_empty() {
         return Ok(Vec::new());
-    } else if consumer::has_user_data(&migrant.assignment)? {
+    } else if !echoes && consumer::has_user_data(&migrant.assignment)? {
         return Err(Malformed("its assignor sends data of its own, which would be lost"));
     }
     consumer::assigned(&migrant.assignment)
@@ -45,7 +49,6 @@ impl ConsumerGroup {
         if let Some((_, why)) = obstacles.into_iter().find(|(holds, _)| *holds && !migrants.is_empty()) {
             return Err(cannot_upgrade(why));
         }
-        admission.check_room()?;
         let read = migrants.iter().map(|migrant| {
             let profile = Profile::of_guest(migrant.profile.clone(), migrant.protocols.clone())?;
             Ok((Arc::<str>::from(&*migrant.id), profile, assigned(migrant)?))
@@ -83,7 +86,7 @@ impl ConsumerGroup {
             group.write(step, Change::Target(id.clone(), Some(target)));
             group.write(step, Change::Standing(id, Some(standing)));
         }
-        if !migrants.is_empty() && classic.state() != crate::GroupState::Stable {
+        if !migrants.is_empty() && classic.state() != GroupState::Stable {
             group.raise_epoch(step);
         }
         Ok(group)
@@ -118,6 +121,6 @@ impl ConsumerGroup {
                 assignment: self.classic_assignment(member),
             })
         });
-        (if self.members.is_empty() { self.epoch.number } else { self.assignment_epoch }, migrants.collect())
+        (self.assignment_epoch, migrants.collect())
     }
 }

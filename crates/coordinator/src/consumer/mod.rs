@@ -268,6 +268,9 @@ impl ConsumerGroup {
             ids.iter().flat_map(Change::member_tombstones).for_each(|change| self.write(step, change));
             self.forget_unwanted_topics(step);
             self.raise_epoch(step);
+            if self.members.is_empty() {
+                self.write(step, Change::AssignmentEpoch(Some(self.epoch.number)));
+            }
         }
     }
 }

@@ -37,6 +37,15 @@ pub(super) struct Topics {
     next_look_ms: u64,
 }
 
+pub(super) fn compile(pattern: &str) -> Result<Pattern, Refusal> {
+    Pattern::new(pattern).map_err(|reason| {
+        Refusal::new(
+            ErrorCode::InvalidRegularExpression,
+            format!("The regular expression is not valid: {reason}."),
+        )
+    })
+}
+
 impl Topics {
     pub fn set_known(&mut self, known: Known) {
         self.names = known.iter().map(|(name, topic)| (topic.id, name.clone())).collect();
@@ -125,15 +134,11 @@ impl Topics {
         let Some(pattern) = subscription.pattern.as_ref().filter(|it| !self.matches.contains_key(*it)) else {
             return Ok(());
         };
-        let invalid = |cause: String| Refusal::new(ErrorCode::InvalidRegularExpression, cause);
         if self.matches.len() >= MAX_PATTERNS {
-            return Err(invalid(format!(
-                "The group has {MAX_PATTERNS} different regular expressions already."
-            )));
+            let cause = format!("The group has {MAX_PATTERNS} different regular expressions already.");
+            return Err(Refusal::new(ErrorCode::InvalidRegularExpression, cause));
         }
-        let compiled = Pattern::new(pattern)
-            .map_err(|reason| invalid(format!("The regular expression is not valid: {reason}.")))?;
-        self.compiled.insert(pattern.clone(), compiled);
+        self.compiled.insert(pattern.clone(), compile(pattern)?);
         Ok(())
     }
 

@@ -41,13 +41,12 @@ impl Shard {
     ) -> Result<Heard, Refusal> {
         request.check(&self.limits.consumer)?;
         let admission = self.admission(around);
-        if !self.groups.contains_key(group) {
-            if !request.joins() {
-                return Err(unknown(group));
-            }
+        if request.joins() && self.consumer_group(group).is_none() {
             admission.check_room()?;
+            request.check_pattern()?;
             self.group_or_new(&group.into());
         }
+        self.groups.get(group).ok_or_else(|| unknown(group))?;
         if request.leaves() {
             self.note_goodbyes(now, group, &[request.identity], effects);
         }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use super::scene::{SHORT_SESSION_MS, Scene, await_assignment};
-use crate::compat::clients::Library;
+use crate::compat::clients::{Client, Library};
 use crate::compat::expect::{eventually, expect_eq};
 use crate::compat::member::{Stall, Subscription, wait_until};
 use crate::compat::world::World;
@@ -126,12 +126,12 @@ pub fn poison_with_a_crash_loop(world: &World) -> Result<()> {
 }
 
 /// The coordinator is killed while a replay waits for a busy member. The replay happens all the same, once.
-pub fn coordinator_dies(world: &World) -> Result<()> {
+pub fn coordinator_dies(world: &World, client: Client) -> Result<()> {
     let (mut fixture, busy) = (world.fixture()?, NamedTempFile::new()?);
     let scene = Scene::new(world, &mut fixture, 1)?;
     let stall = Some(Stall { offset: 19, while_exists: busy.path() });
     let subscription = Subscription { stall, commit: "auto", ..scene.subscription() };
-    let mut member = world.join(Library::KafkaPython3.current(), subscription)?;
+    let mut member = world.join(client, subscription)?;
     await_assignment(&mut member)?;
     scene.fill(0..20)?;
     scene.expect_reads(&mut member, 0..20)?;

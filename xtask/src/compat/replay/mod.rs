@@ -10,7 +10,7 @@ mod stopped;
 use xtask::broker::Kind;
 
 use super::Test;
-use super::clients::{CURRENT, NEW_GROUPS};
+use super::clients::{CURRENT, Library, NEW_GROUPS};
 use running::Membership;
 
 pub fn tests(against: Kind) -> Vec<Test> {
@@ -29,7 +29,13 @@ pub fn tests(against: Kind) -> Vec<Test> {
             world.with_cluster(Kind::Tidelog, 3, skips::before_first_commit_with_three_clients)
         }),
         Test::new("replay/three-nodes/coordinator-dies", |world| {
-            world.with_cluster(Kind::Tidelog, 3, incidents::coordinator_dies)
+            world.with_cluster(Kind::Tidelog, 3, |world| {
+                incidents::coordinator_dies(world, Library::KafkaPython3.current())
+            })
+        }),
+        Test::new("replay/three-nodes/coordinator-dies@848", |world| {
+            let client = Library::ConfluentKafka.with_new_groups();
+            world.with_cluster(Kind::Tidelog, 3, |world| incidents::coordinator_dies(world, client))
         }),
         Test::new("replay/poison-crash-loop", incidents::poison_with_a_crash_loop),
         Test::new("replay/poison-hung-member", incidents::poison_with_a_hung_member),
@@ -50,7 +56,10 @@ pub fn tests(against: Kind) -> Vec<Test> {
             ("cooperative", Membership::Cooperative, client.has_cooperative_rebalancing()),
             ("static", Membership::Static, client.has_static_membership()),
         ] {
-            for commit in ["sync", "auto"].into_iter().filter(|_| has_it) {
+            // With the consumer protocol, static members differ so little that each kind gets one way to commit.
+            let is_spare =
+                |commit| client.has_new_groups && (commit == "auto") != (membership == Membership::Static);
+            for commit in ["sync", "auto"].into_iter().filter(|commit| has_it && !is_spare(*commit)) {
                 let story = move |world: &_| running::rewind_forward_pause(world, client, membership, commit);
                 slow.push(Test::new(name(&format!("{word}-{commit}")), story));
             }

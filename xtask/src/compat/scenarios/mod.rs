@@ -33,7 +33,8 @@ pub fn tests() -> Vec<Test> {
         ("group-cooperative", groups::cooperative, current_with(Client::has_cooperative_rebalancing)),
         ("group-static", groups::static_member_returns, current_with(Client::has_static_membership)),
         ("group", groups::cooperative, NEW_GROUPS.to_vec()),
-        ("group-static", groups::static_member_returns, NEW_GROUPS.to_vec()),
+        // franz-go cannot say that a static member leaves.
+        ("group-static", groups::static_member_returns, NEW_GROUPS[..2].to_vec()),
         ("group-there-and-back", groups::rolling_move, NEW_GROUPS.to_vec()),
         ("resumes-after-close", positions::resumes_after_closing, NEW_GROUPS[..2].to_vec()),
         ("admin-topics", admin::topic_life, CURRENT.to_vec()),

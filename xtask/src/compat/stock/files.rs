@@ -12,7 +12,7 @@ use super::{Tools, json_lines};
 use crate::compat::clients::Library;
 use crate::compat::expect::{eventually, expect_contains, expect_eq, expect_same};
 use crate::compat::fixture::Fixture;
-use crate::compat::member::Subscription;
+use crate::compat::member::{Member, Subscription, wait_until};
 use crate::compat::record::{Record, numbered};
 use crate::compat::world::World;
 
@@ -170,4 +170,22 @@ pub fn offsets_topic(world: &World) -> Result<()> {
 
     let decoded = dump(&mut tools, &segments(world, OFFSETS_TOPIC)?, "--offsets-decoder")?;
     expect_contains("--offsets-decoder", &decoded, r#""offset":3"#)
+}
+
+/// The group has a classic member and a new one, so that it writes every field.
+pub fn consumer_group_records(world: &World) -> Result<()> {
+    let (mut tools, mut fixture) = (Tools::start(world)?, world.fixture()?);
+    let topic = fixture.topic(2)?;
+    let mut members = Vec::new();
+    for client in [Library::FranzGo.current(), Library::FranzGo.with_new_groups()] {
+        members.push(world.join(client, Subscription::new(&topic, "billing"))?);
+        let has_some = |members: &[&mut Member]| members.iter().all(|member| !member.owned.is_empty());
+        wait_until(&mut Vec::from_iter(&mut members), "a partition each", has_some)?;
+    }
+    let decoded = dump(&mut tools, &segments(world, OFFSETS_TOPIC)?, "--offsets-decoder")?;
+    ensure!(!decoded.contains("Error at offset"), "some records cannot be read:\n{decoded}");
+    let subscription = format!(r#""subscribedTopicNames":["{topic}"]"#);
+    let fields =
+        [&subscription, r#""name":"range""#, r#""serverAssignor":"uniform""#, r#""assignmentEpochs":["#];
+    fields.into_iter().try_for_each(|field| expect_contains("--offsets-decoder", &decoded, field))
 }

@@ -1,6 +1,7 @@
 //! Kafka's consumer-groups tool and `tidelog groups`: given the same command line, both must print the
 //! same table and have the same effect.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -9,7 +10,7 @@ use jiff::Timestamp;
 use super::Tools;
 use crate::compat::clients::Library;
 use crate::compat::command::{Finished, finish};
-use crate::compat::expect::{expect_contains, expect_eq};
+use crate::compat::expect::{eventually, expect_contains, expect_eq};
 use crate::compat::fixture::Fixture;
 use crate::compat::member::Subscription;
 use crate::compat::record::{Record, around_a_day_old};
@@ -106,6 +107,27 @@ pub fn describe(world: &World) -> Result<()> {
             "{change} succeeded on a running group"
         );
         expect_eq(&format!("the commit after {change} on a running group"), scene.committed()?, Some(950))?;
+    }
+    Ok(())
+}
+
+pub fn describe_while_changing_protocol(world: &World) -> Result<()> {
+    let mut scene = Scene::new(world)?;
+    let (group, topic) = (scene.group.clone(), scene.topic.clone());
+    let subscription = Subscription { commit: "none", ..Subscription::new(&topic, &group) };
+    let mut new = world.join(Library::FranzGo.with_new_groups(), subscription)?;
+    new.offsets(50)?;
+    let _old = world.join(Library::FranzGo.current(), subscription)?;
+    let describe = format!("--describe --group {group}");
+    eventually(|| {
+        let state = scene.table(Tool::Tidelog, &format!("{describe} --state"))?.concat();
+        expect_contains("--state", &state, "uniform Stable 2")
+    })?;
+    expect_eq("--list --type", scene.agreed_row("--list --type consumer")?, format!("{group} Consumer"))?;
+    for view in ["", "--state --verbose", "--members --verbose"] {
+        let arguments = format!("{describe} {view}");
+        let mut rows = |tool| scene.table(tool, &arguments).map(BTreeSet::from_iter);
+        expect_eq(&format!("tidelog groups {arguments}"), rows(Tool::Tidelog)?, rows(Tool::Kafka)?)?;
     }
     Ok(())
 }

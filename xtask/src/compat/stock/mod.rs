@@ -26,9 +26,13 @@ pub fn tests() -> Vec<Test> {
         // It allows ten seconds for its whole run, class loading included.
         Test::new("tools/client-compatibility-test", records::client_compatibility).alone(),
         Test::new("tools/groups-describe", groups::describe),
+        Test::new("tools/groups-describe@848", groups::describe_while_changing_protocol),
         Test::new("tools/groups-reset-offsets", groups::reset_offsets),
         Test::new("tools/groups-delete", groups::delete),
         Test::new("tools/dump-log-segments", |world| world.with_own_broker(files::dump_segments)),
+        Test::new("tools/consumer-group-records", |world| {
+            world.with_own_broker(files::consumer_group_records)
+        }),
         Test::new("tools/offsets-formatters", |world| world.with_own_broker(files::offsets_topic)),
     ]
 }

@@ -138,6 +138,7 @@ fn patterns(s: &mut Session) -> Result<()> {
     for pattern in ["(", "(?=a)", r"(a)\1"] {
         s.call(pattern, &with(&a, pattern))?;
     }
+    a.describe_group(s)?;
     let pattern = format!(r"\Q{}\E\d", s.name("in-"));
     wait_for("the pattern to be matched", PATIENCE, || {
         let reply = s.quietly(1, &with(&a, &pattern))?;
