@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
-use tidelog_client::{Address, Client, Config};
+use anyhow::{Context, Result};
+use tidelog_client::{Address, Client, Config, Transport};
 use tidelog_replay::advice;
+use tidelog_transport::Protocol;
 
 use crate::failure::{failure, misuse};
 use crate::output::{joined, notice, quoted};
-use crate::properties;
+use crate::{properties, secure};
 
 const DEFAULT_BOOTSTRAP: &str = "localhost:9092";
 
@@ -29,24 +30,25 @@ pub struct Options {
     pub subcommand: String,
 }
 
+/// With whether a prefix such as `SSL://` says that the plain protocol will not do.
 #[derive(Clone)]
-struct Bootstrap(Vec<Address>);
+struct Bootstrap(Vec<Address>, bool);
 
 impl Bootstrap {
     fn parse(text: &str) -> Result<Bootstrap, String> {
-        let mut addresses = Vec::new();
+        let (mut addresses, mut needs_security) = (Vec::new(), false);
         for entry in text.split([',', ' ']).filter(|entry| !entry.is_empty()) {
-            let address = match entry.split_once("://") {
-                None => entry,
-                Some((protocol, address)) if protocol.eq_ignore_ascii_case("PLAINTEXT") => address,
-                Some((protocol, _)) => {
-                    return Err(format!("only PLAINTEXT is supported, not {}", quoted(protocol)));
-                }
-            };
+            // As in Kafka's clients, a listener's name means nothing. The properties give the protocol.
+            let (name, address) = entry.split_once("://").unwrap_or(("", entry));
+            needs_security |= Protocol::named(name).is_some_and(|protocol| protocol.tls || protocol.sasl);
             let address = address.parse().map_err(|why| format!("{} is not HOST:PORT: {why}", quoted(entry)));
             addresses.push(address?);
         }
-        if addresses.is_empty() { Err("it names no broker".to_owned()) } else { Ok(Bootstrap(addresses)) }
+        if addresses.is_empty() {
+            Err("it names no broker".to_owned())
+        } else {
+            Ok(Bootstrap(addresses, needs_security))
+        }
     }
 }
 
@@ -66,7 +68,7 @@ impl Options {
     /// The flags that aim another command at the same cluster.
     pub fn flags(&self) -> Vec<String> {
         let bootstrap =
-            self.bootstrap_server.iter().map(|Bootstrap(addresses)| ("-b", joined(addresses, ",")));
+            self.bootstrap_server.iter().map(|Bootstrap(addresses, _)| ("-b", joined(addresses, ",")));
         let file = self.command_config.iter().map(|path| ("--command-config", path.display().to_string()));
         bootstrap.chain(file).flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
     }
@@ -89,7 +91,14 @@ impl Options {
         if let Some(path) = &self.command_config {
             apply_file(path, &mut config)?;
         }
-        if let Some(Bootstrap(addresses)) = &self.bootstrap_server {
+        if let Some(Bootstrap(addresses, needs_security)) = &self.bootstrap_server {
+            if *needs_security && config.login.is_none() && matches!(config.transport, Transport::Plain) {
+                let help = "give --command-config a file with security.protocol and the keys that go with it";
+                return Err(misuse(
+                    "-b names a secured listener, and no properties say how to reach it",
+                    help,
+                ));
+            }
             config.bootstrap.clone_from(addresses);
         }
         Ok(config)
@@ -103,7 +112,9 @@ pub fn user() -> String {
 
 fn apply_file(path: &Path, config: &mut Config) -> Result<()> {
     let mut unused = Vec::new();
-    for (key, value) in properties::read(path)? {
+    let mut properties = properties::read(path)?.into_iter().collect();
+    secure::apply(&mut properties, config).with_context(|| path.display().to_string())?;
+    for (key, value) in properties {
         let refuse =
             |help: &str| failure(format!("{}: cannot use {key}={}", path.display(), quoted(&value)), help);
         match key.as_str() {
@@ -121,11 +132,6 @@ fn apply_file(path: &Path, config: &mut Config) -> Result<()> {
                     _ => return Err(refuse("give read_committed or read_uncommitted")),
                 }
             }
-            "security.protocol" if value.eq_ignore_ascii_case("PLAINTEXT") => {}
-            // Going on in the clear would betray what the file asks for.
-            "security.protocol" => {
-                return Err(refuse("these commands speak only PLAINTEXT; point them at such a listener"));
-            }
             _ => unused.push(quoted(&key)),
         }
     }
@@ -141,9 +147,9 @@ mod tests {
 
     #[test]
     fn a_bootstrap_list_may_carry_spaces_and_kafkas_prefix() {
-        let Bootstrap(addresses) = Bootstrap::parse("PLAINTEXT://a:1, b,").unwrap();
+        let Bootstrap(addresses, _) = Bootstrap::parse("PLAINTEXT://a:1, b,").unwrap();
         assert_eq!(joined(addresses, " "), "a:1 b:9092");
-        for text in ["", ",", "SSL://a:1", "a:port"] {
+        for text in ["", ",", "a:port"] {
             assert!(Bootstrap::parse(text).is_err(), "{text}");
         }
     }

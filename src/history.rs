@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tidelog_replay::names::ask_about;
 use tidelog_replay::scope::{self, Scope};
 use tidelog_wire::ErrorCode;
-use tidelog_wire::extension::history::{Actor, Checkpoint, Event, EventKind, GetHistory, History, Move};
+use tidelog_wire::extension::history::{Checkpoint, Event, EventKind, GetHistory, History, Move};
 use tidelog_wire::extension::steering::{GetStatus, Status, Stop};
 
 use crate::connect::Options;
@@ -122,7 +122,7 @@ fn events_table(events: &[Event], all: bool) -> Table {
         .column("ID", 0, events.iter().map(|event| event.id))
         .column("TIME", 0, events.iter().map(|event| cell(stamp(event.at_ms))))
         .column("EVENT", 0, events.iter().map(describe))
-        .column("BY", 0, events.iter().map(|event| cell(event.by.as_ref().map(who))))
+        .column("BY", 0, events.iter().map(|event| cell(event.by.as_ref())))
         .column("MOVES", 0, events.iter().map(moves))
 }
 
@@ -140,10 +140,6 @@ pub fn describe(event: &Event) -> String {
         EventKind::SetAside => "commits set aside",
     };
     format!("{kind} {}", event.detail).trim_end().to_owned()
-}
-
-fn who(Actor { user, client_id, host }: &Actor) -> String {
-    format!("{}@{}", if user.is_empty() { client_id } else { user }, host.trim_start_matches('/'))
 }
 
 /// How far the group's commit had gone past the end of a replay when the pause took effect.

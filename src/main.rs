@@ -1,5 +1,6 @@
 //! The `tidelog` binary: one module per subcommand, and a few that they share.
 
+mod acls;
 mod alerts;
 mod cluster;
 mod config;
@@ -21,12 +22,14 @@ mod produce;
 mod properties;
 mod remedy;
 mod replay;
+mod secure;
 mod serve;
 mod skips;
 mod stages;
 mod text_file;
 mod time;
 mod topics;
+mod users;
 
 use std::process::ExitCode;
 
@@ -81,6 +84,12 @@ enum Command {
     Cluster(cluster::Action),
     /// Check and dump a stopped node's data, and cut damage out of it
     Inspect(inspect::Args),
+    /// List users, set their passwords, and remove them
+    #[command(subcommand)]
+    Users(users::Action),
+    /// List, add and remove the rules on who may do what
+    #[command(subcommand)]
+    Acls(Box<acls::Action>),
 }
 
 fn main() -> ExitCode {
@@ -103,6 +112,8 @@ fn main() -> ExitCode {
         Command::Lag(args) => run_client(lag::run(args, &options)),
         Command::Alerts(action) => run_client(alerts::run(action, &options)),
         Command::Monitor(args) => run_client(monitor::run(args, &options)),
+        Command::Users(action) => run_client(users::run(action, &options)),
+        Command::Acls(action) => run_client(acls::run(*action, &options)),
         Command::Cluster(action) => run_client(cluster::run(action, &options)),
         Command::Inspect(args) => inspect::run(args, options.json),
     };

@@ -17,7 +17,14 @@ pub fn remedy(error: &Error) -> Option<String> {
              if you did not give this address, a broker advertises it"
         }
         Error::Disconnected { .. } | Error::BadReply { .. } => {
-            "check that this is a broker's PLAINTEXT Kafka port, and look at its log"
+            "check that this is a broker's Kafka port, and look at its log; \
+             one with TLS or a login needs --command-config"
+        }
+        Error::Untrusted { .. } => {
+            "check security.protocol, ssl.truststore.location and ssl.keystore.location in --command-config"
+        }
+        Error::LoginFailed { .. } => {
+            "check security.protocol, sasl.mechanism and sasl.jaas.config in --command-config"
         }
         Error::Silent { .. } => "check that this is a broker's Kafka port, and that the broker is not stuck",
         Error::Unsupported { .. } => "use Tidelog, or Apache Kafka 2.4 or later",
@@ -66,8 +73,9 @@ fn for_code(code: ErrorCode) -> Option<&'static str> {
         GroupSubscribedToTopic => "stop the group's consumers of this topic first",
         InconsistentGroupProtocol => "the group's members do not offer the range assignor; use another group",
         TopicAuthorizationFailed | GroupAuthorizationFailed | ClusterAuthorizationFailed => {
-            "ask the cluster's operator for access"
+            "ask the cluster's operator for access, which `tidelog acls add` gives"
         }
+        SecurityDisabled => "ACLs need brokers that were started with authorizer.class.name",
         _ => return None,
     })
 }

@@ -32,7 +32,7 @@ pub struct Args {
     /// The address that clients are told to use, if not the one listened on
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<String>,
-    /// Where the console, metrics, the API and health routes are served [default: 127.0.0.1:9308]
+    /// Where the console, metrics, the API and health routes are served; https://HOST:PORT for TLS [default: 127.0.0.1:9308]
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<String>,
     /// This broker's id [default: the data directory's, or 1]
@@ -117,6 +117,10 @@ fn gather(args: Args) -> Result<Vec<(String, String)>> {
         let Some((name, value)) = pair.split_once('=') else {
             return Err(misuse(format!("--set {pair:?} gives no value"), "write --set KEY=VALUE"));
         };
+        if Config::is_secret(name.trim()) {
+            let cause = format!("--set would show {} to every user of this machine", name.trim());
+            return Err(misuse(cause, "put it in the --config file, or in a TIDELOG_ variable"));
+        }
         settings.push((name.trim().to_owned(), value.to_owned()));
     }
     let flags = [

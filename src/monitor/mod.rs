@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::http::StatusCode;
 use axum::routing::get;
+use tidelog_access::Principal;
 use tidelog_client::Client;
 use tidelog_lag::Window;
 use tidelog_watch::Watch;
@@ -106,14 +107,15 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
         None => (StatusCode::OK, "ready\n".to_owned()),
         Some(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {why}\n")),
     };
-    let routes = tidelog_web::routes(Source(monitor.clone()), settings, config)
+    let everybody = tidelog_web::Admission::new(Source(monitor.clone()), config, Principal::anonymous());
+    let routes = tidelog_web::routes(everybody, settings)
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready));
 
     let mut stop_wanted = stop_signals()?;
     print(format_args!("tidelog monitor is ready: http {address}"))?;
     tokio::select! {
-        served = axum::serve(listener, routes) => served?,
+        () = tidelog_web::serve(listener, None, routes) => {}
         () = monitor.watch.run(&*monitor) => {}
         () = stop_wanted() => {}
     }

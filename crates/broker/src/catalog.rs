@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::{RwLock, RwLockReadGuard};
+use tidelog_access::Acls;
 use tidelog_cluster::settings::{Layers, Values};
 use tidelog_cluster::{BrokerEpoch, Entry, Image, Record, Resource, Topic};
 use tidelog_replica::{Policy, Replica};
@@ -18,6 +19,8 @@ use crate::upkeep::Chore;
 #[derive(Clone, Debug)]
 pub struct SharedCatalog {
     catalog: Arc<RwLock<Catalog>>,
+    /// The image's, under a lock of their own so that whoever holds the catalog can look at them.
+    acls: Arc<RwLock<Arc<Acls>>>,
     changes: watch::Sender<()>,
 }
 
@@ -26,7 +29,7 @@ pub struct Catalog {
     pub image: Image,
     /// Rises whenever a topic may have been deleted.
     pub deletions: u64,
-    /// Rises whenever a topic may have been created, grown or deleted.
+    /// Rises whenever a topic may have been created, grown or deleted, or hidden or shown by an ACL.
     pub topic_changes: u64,
     node: BrokerId,
     fixed: Values,
@@ -56,11 +59,19 @@ impl SharedCatalog {
     pub fn new(node: BrokerId, fixed: Values) -> Self {
         let catalog =
             Catalog { image: Image::default(), deletions: 0, topic_changes: 0, node, fixed, hosting: None };
-        Self { catalog: Arc::new(RwLock::new(catalog)), changes: watch::Sender::default() }
+        Self {
+            catalog: Arc::new(RwLock::new(catalog)),
+            acls: Arc::default(),
+            changes: watch::Sender::default(),
+        }
     }
 
     pub fn read(&self) -> RwLockReadGuard<'_, Catalog> {
         self.catalog.read()
+    }
+
+    pub fn acls(&self) -> Arc<Acls> {
+        self.acls.read().clone()
     }
 
     /// For a thread that must not wait.
@@ -83,7 +94,10 @@ impl SharedCatalog {
     }
 
     fn change(&self, change: impl FnOnce(&mut Catalog)) {
-        change(&mut self.catalog.write());
+        let mut catalog = self.catalog.write();
+        change(&mut catalog);
+        self.acls.write().clone_from(catalog.image.acls());
+        drop(catalog);
         self.changes.send_replace(());
     }
 
@@ -189,6 +203,8 @@ impl Catalog {
             self.deletions += u64::from(matches!(record, Record::TopicDeleted(_)));
             match record {
                 Record::Founded(_) | Record::ProducerIdsReserved { .. } | Record::Noted(..) => {}
+                Record::User(..) => {}
+                Record::AclAdded(_) | Record::AclRemoved(_) => self.topic_changes += 1,
                 Record::PartitionChanged(id, _) => partitions.push(*id),
                 Record::TopicCreated(Topic { id, .. })
                 | Record::TopicDeleted(id)

@@ -12,6 +12,10 @@ pub struct Complaints {
 }
 
 impl Complaints {
+    pub const fn new() -> Self {
+        Self { next_ms: AtomicU64::new(0) }
+    }
+
     /// If it says yes, it says no for a while.
     pub fn is_due(&self) -> bool {
         let now_ms = clock::steady_ms();

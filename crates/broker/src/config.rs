@@ -9,6 +9,7 @@ use tidelog_wire::BrokerId;
 use crate::Error;
 use crate::listeners::{self, Address, Listener};
 use crate::peers::Seeds;
+use crate::security::{Given, Security};
 
 const DEFAULT_DATA_DIR: &str = "./tidelog-data";
 /// Kafka's default. A node on its own is likely a developer's, who would rather not wait.
@@ -25,6 +26,7 @@ pub struct Config {
     pub(crate) data_dir: PathBuf,
     pub(crate) listeners: Vec<Listener>,
     pub(crate) http: Address,
+    pub(crate) security: Security,
     pub(crate) seeds: Seeds,
     pub(crate) peer_listener: Option<Address>,
     pub(crate) session_timeout: Duration,
@@ -42,10 +44,18 @@ impl Config {
         settings::BROKER.contains_key(name) || settings::foreign(name, "").is_some()
     }
 
+    /// Whether a value under this name must be kept out of sight.
+    pub fn is_secret(name: &str) -> bool {
+        settings::is_secret(name)
+    }
+
     /// Takes Kafka's keys. Of two values for one key, the later counts.
     pub fn new(given: impl IntoIterator<Item = (String, String)>) -> Result<Self, Error> {
-        let (mut fixed, mut moot) = (Values::new(), Vec::new());
+        let (mut fixed, mut moot, mut apart) = (Values::new(), Vec::new(), Given::default());
         for (name, value) in given.into_iter().collect::<Values>() {
+            if apart.take(&name, &value)? {
+                continue;
+            }
             match (settings::of_broker(&name), settings::foreign(&name, &value)) {
                 (Ok(_), _) if value.trim().is_empty() && name != "log.cleanup.policy" => {}
                 (Ok(setting), _) => {
@@ -80,11 +90,14 @@ impl Config {
             let cause = format!("log.dirs names several directories ({data_dir:?}), and a broker has one");
             return Err(Error::new(cause, "name one, and use RAID or LVM to join several disks"));
         }
+        let (listeners, http) = (listeners::parse(layers)?, layers.text("http.listener").unwrap_or_default());
+        let security = Security::new(&apart, layers, &listeners, http.starts_with("https://"))?;
         Ok(Self {
             node_id: layers.optional("node.id").or(layers.optional("broker.id")).map(BrokerId),
             data_dir: data_dir.into(),
-            listeners: listeners::parse(layers)?,
-            http: Address::parse(&layers.text("http.listener").unwrap_or_default())?,
+            listeners,
+            http: Address::parse(http.trim_start_matches("https://").trim_start_matches("http://"))?,
+            security,
             seeds,
             peer_listener: layers
                 .text("peer.listener")

@@ -33,6 +33,12 @@ impl From<tidelog_storage::Error> for Error {
     }
 }
 
+impl From<tidelog_transport::Error> for Error {
+    fn from(error: tidelog_transport::Error) -> Self {
+        Self { cause: error.cause, help: error.help }
+    }
+}
+
 impl From<tidelog_quorum::Error> for Error {
     fn from(error: tidelog_quorum::Error) -> Self {
         let help = match error.is_damage {

@@ -26,11 +26,13 @@ mod partition;
 mod peers;
 mod queries;
 mod replication;
+mod security;
 mod space;
 mod traffic;
 mod transactions;
 mod upkeep;
 
+pub use api::extension::CALLS;
 pub use config::Config;
 pub use error::Error;
 pub use lifecycle::Broker;

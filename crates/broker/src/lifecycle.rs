@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tidelog_cluster::{BrokerEpoch, Endpoint, Image, PartitionState, Registration};
+use tidelog_cluster::{AccessChange, BrokerEpoch, Command, Endpoint, Image, PartitionState, Registration};
 use tidelog_quorum::{Quorum, VoterId};
 use tidelog_replica::Replica;
 use tidelog_storage::{OsDisk, Recovered, Store};
@@ -19,7 +19,7 @@ use crate::catalog::SharedCatalog;
 use crate::control::{Control, Steward};
 use crate::data_dir::DataDir;
 use crate::host::{Halt, Host};
-use crate::http::Readiness;
+use crate::http::{Entrance, Readiness};
 use crate::listeners::Address;
 use crate::node::Node;
 use crate::peers::{Handoffs, Identity, RaftDialer};
@@ -71,14 +71,18 @@ impl Broker {
         let (http_address, readiness) =
             (address_of(&http_socket), Arc::new(Readiness::new(data_dir.node, catalog.clone())));
         let mut tasks = JoinSet::new();
-        let (source, web) = (lag::Source::new(data_dir.node), lag::web_settings(&config, http_address));
+        let kafka_addresses = Vec::from_iter(sockets.iter().map(address_of));
+        config.security.warn_of_openings(&kafka_addresses, http_address);
+        let web = lag::web_settings(&config, http_address);
         let watch = block_in_place(|| lag::open_watch(&config, &web.url));
-        let routes = tidelog_web::routes(source.clone(), web, http::own_client(address_of(&sockets[0])));
-        tasks.spawn(http::serve(http_socket, readiness.clone(), routes));
+        let (guests, incoming_guests) = mpsc::channel(WAITING_LINKS);
+        let entrance = Entrance::new(data_dir.node, config.clone(), kafka_addresses[0], guests.clone());
+        let routes = tidelog_web::routes(entrance.clone(), web);
+        tasks.spawn(http::serve(http_socket, config.security.http.tls.clone(), readiness.clone(), routes));
 
         let (replication, incoming_links) = mpsc::channel(WAITING_LINKS);
         let (queries, incoming_queries) = mpsc::channel(WAITING_LINKS);
-        let links = Handoffs { replication, queries };
+        let links = Handoffs { replication, queries, guests };
         let (control, steward) =
             take_part(&mut data_dir, (config.clone(), catalog.clone(), halt.clone()), links, &mut tasks)
                 .await?;
@@ -93,6 +97,8 @@ impl Broker {
         if let Some(cluster) = catalog.read().image.cluster_id().filter(is_news) {
             data_dir.note_cluster(cluster)?;
         }
+
+        add_first_user(&config, &control, &catalog).await;
 
         let floor = catalog.read().layers().optional("log.disk.min.free.bytes");
         let space = Space::new(data_dir.path.clone(), floor);
@@ -111,10 +117,10 @@ impl Broker {
         tasks.spawn(transactions::keep_time(node.clone()));
         tasks.spawn(transactions::markers::keep_writing(node.clone()));
         tasks.spawn(lag::keep_watch(node.clone()));
-        source.serve(&node);
-        let kafka_addresses = sockets.iter().map(address_of).collect();
-        for (socket, listener) in sockets.into_iter().zip(&node.config.listeners) {
-            tasks.spawn(connection::accept(node.clone(), socket, listener.name.as_str().into()));
+        tasks.spawn(connection::guests::serve(node.clone(), incoming_guests));
+        entrance.open(&node);
+        for (socket, door) in sockets.into_iter().zip(&node.config.security.doors) {
+            tasks.spawn(connection::accept(node.clone(), socket, door.clone()));
         }
         readiness.set_serving(true);
         Ok(Self {
@@ -175,7 +181,8 @@ async fn take_part(
 ) -> Result<(Control, Option<Steward>), Error> {
     let voter = VoterId { node: data_dir.node.0, directory: data_dir.id };
     let cluster = data_dir.cluster.map_or_else(OnceLock::new, OnceLock::from);
-    let me = Arc::new(Identity { voter, run: Uuid::new_v4(), cluster, seeds: config.seeds.clone() });
+    let (seeds, trust) = (config.seeds.clone(), config.security.peers.clone());
+    let me = Arc::new(Identity { voter, run: Uuid::new_v4(), cluster, seeds, trust });
     let quorum = match Quorum::open(&data_dir.metadata(), voter, catalog.clone(), RaftDialer(me.clone()))
         .await
     {
@@ -202,6 +209,7 @@ async fn take_part(
     let (socket, address) = match config.peer_listener.clone().or(own) {
         Some(wanted) => {
             let socket = wanted.bind("--peers or --peer-listen").await?;
+            me.trust.check(address_of(&socket))?;
             let address = listed
                 .cloned()
                 .unwrap_or_else(|| wanted.seen_from_outside(address_of(&socket).port()).to_string());
@@ -224,6 +232,22 @@ async fn take_part(
     tasks.spawn(async move { halt.pull(watched.quorum.failure().await) });
     let steward = socket.map(|socket| Steward::start(control.clone(), socket, links)).transpose();
     Ok((control, steward.map_err(Error::no_thread)?))
+}
+
+async fn add_first_user(config: &Config, control: &Control, catalog: &SharedCatalog) {
+    let has_none = || catalog.read().image.users().is_empty();
+    let security = &config.security;
+    while let Some((name, credentials)) = security.first_user.clone().filter(|_| has_none()) {
+        match control.run(Command::Access(AccessChange::AddFirstUser(name, credentials))).await {
+            Ok(_) => return,
+            Err(refusal) => tracing::warn!("waiting to create the first user: {refusal}"),
+        }
+    }
+    if has_none() && security.doors.iter().all(|door| door.has_login() && door.own_users.is_empty()) {
+        tracing::warn!(
+            "there is no user, so nobody can log in\n  help: set first.user and first.user.password.file"
+        );
+    }
 }
 
 fn open_logs(data_dir: &DataDir, image: &Image) -> Result<(Store, Recovered), Error> {

@@ -1,11 +1,13 @@
 //! Addresses, in Kafka's `listeners` syntax or as plain `HOST:PORT`.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io::ErrorKind;
 use std::net::{IpAddr, SocketAddr};
 
 use tidelog_cluster::Endpoint;
 use tidelog_cluster::settings::{Layers, items};
+use tidelog_transport::Protocol;
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::Error;
@@ -23,6 +25,7 @@ pub struct Address {
 #[derive(Clone, Debug)]
 pub struct Listener {
     pub name: String,
+    pub protocol: Protocol,
     pub address: Address,
     advertised: Address,
 }
@@ -96,43 +99,56 @@ impl Listener {
     }
 }
 
+/// `listener.security.protocol.map`, by names in upper case.
+pub fn protocols(settings: Layers<'_>) -> Result<BTreeMap<String, Protocol>, Error> {
+    let entry = |pair: &str| {
+        let parsed =
+            pair.split_once(':').and_then(|(name, it)| Some((name.trim().to_owned(), Protocol::named(it)?)));
+        parsed.ok_or_else(|| {
+            let help = format!("write NAME:PROTOCOL, where the protocol is {}", Protocol::NAMES);
+            Error::new(format!("listener.security.protocol.map cannot hold {pair:?}"), help)
+        })
+    };
+    items(&settings.text("listener.security.protocol.map").unwrap_or_default().to_uppercase())
+        .map(entry)
+        .collect()
+}
+
+pub fn not_for_clients(settings: Layers<'_>) -> Vec<String> {
+    items(&settings.text("controller.listener.names").unwrap_or_default()).map(str::to_uppercase).collect()
+}
+
 /// The listeners for clients.
 pub fn parse(settings: Layers<'_>) -> Result<Vec<Listener>, Error> {
     let text = |name| settings.text(name).unwrap_or_default();
-    let not_for_clients = text("controller.listener.names").to_uppercase();
-    let protocols = text("listener.security.protocol.map").to_uppercase().replace(' ', "");
+    let (not_for_clients, protocols) = (not_for_clients(settings), protocols(settings)?);
     let named = |list: &str| -> Result<Vec<(String, Address)>, Error> {
         let split = items(list).map(|item| item.split_once("://").unwrap_or((PLAINTEXT, item)));
         split
             .map(|(name, address)| (name.to_uppercase(), address))
-            .filter(|(name, _)| !items(&not_for_clients).any(|other| other == name))
+            .filter(|(name, _)| !not_for_clients.contains(name))
             .map(|(name, address)| Ok((name, Address::parse(address)?)))
             .collect()
     };
 
     let mut listeners: Vec<Listener> = Vec::new();
     for (name, address) in named(&text("listeners"))? {
-        let mapped = items(&protocols).find_map(|pair| pair.strip_prefix(&name)?.strip_prefix(':'));
-        let protocol = mapped.unwrap_or(&name);
-        if protocol != PLAINTEXT {
-            let cause = format!(
-                "listener {name:?} uses the protocol {protocol:?}, and Tidelog serves only {PLAINTEXT}"
-            );
-            return Err(Error::new(
-                cause,
-                "remove it, or map it to PLAINTEXT in listener.security.protocol.map",
-            ));
-        }
+        let Some(protocol) = protocols.get(&name).copied().or(Protocol::named(&name)) else {
+            let help = format!("map it to {} in listener.security.protocol.map", Protocol::NAMES);
+            return Err(Error::new(format!("listener {name:?} has no security protocol"), help));
+        };
         if listeners.iter().any(|other| other.name == name) {
             return Err(Error::new(
                 format!("two listeners are named {name:?}"),
                 "write each as NAME://HOST:PORT",
             ));
         }
-        listeners.push(Listener { name, advertised: address.clone(), address });
+        listeners.push(Listener { name, protocol, advertised: address.clone(), address });
     }
-    for (name, address) in named(&text("advertised.listeners"))? {
-        let Some(listener) = listeners.iter_mut().find(|listener| listener.name == name) else {
+    let advertised = text("advertised.listeners");
+    let is_for_the_only_one = listeners.len() == 1 && !advertised.contains("://");
+    for (name, address) in named(&advertised)? {
+        let Some(listener) = listeners.iter_mut().find(|it| it.name == name || is_for_the_only_one) else {
             let cause = format!("{name:?} is advertised, but no listener has that name");
             return Err(Error::new(cause, "use the same names in --listen and --advertise"));
         };

@@ -1,13 +1,15 @@
 //! What the handlers of all connections share.
 
 use std::io;
+use std::net::IpAddr;
 use std::ops::Range;
 use std::sync::Arc;
 
+use tidelog_access::{Credentials, Principal, Rights};
 use tidelog_cluster::{Answer, Command};
+use tidelog_transport::Stream;
 use tidelog_watch::Watch;
 use tidelog_wire::{BrokerId, ErrorCode, ProducerId};
-use tokio::net::TcpStream;
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::Config;
@@ -41,6 +43,8 @@ pub struct Node {
     pub budget: Budget,
     /// Held by work that may inflate a huge batch, so that the memory for that is needed only once.
     pub inflating: Semaphore,
+    /// Held while a password is hashed, so that guesses take one core at most.
+    hashing: Semaphore,
     /// Reserved for this run and not yet handed out.
     producer_ids: Mutex<Range<ProducerId>>,
 }
@@ -70,6 +74,7 @@ impl Node {
             sessions: Sessions::new(settings.number("max.incremental.fetch.session.cache.slots")),
             budget: Budget::new(settings.optional("queued.max.request.bytes").unwrap_or(usize::MAX)),
             inflating: Semaphore::new(1),
+            hashing: Semaphore::new(1),
             producer_ids: Mutex::default(),
             config,
         }
@@ -88,8 +93,26 @@ impl Node {
         Ok(id)
     }
 
+    /// As they are now.
+    #[inline]
+    pub fn rights_of(&self, principal: &Principal, host: IpAddr) -> Rights {
+        match &self.config.security.authorizer {
+            Some(authorizer) => authorizer.rights(principal, host, self.catalog.acls()),
+            None => Rights::ALL,
+        }
+    }
+
+    pub fn credentials_of(&self, user: &str) -> Option<Credentials> {
+        self.catalog.read().image.users().get(user).cloned()
+    }
+
+    pub async fn hash_password<T>(&self, hash: impl FnOnce() -> T) -> T {
+        let _alone = self.hashing.acquire().await;
+        tokio::task::block_in_place(hash)
+    }
+
     /// Connects to the data directory that is registered under this id.
-    pub async fn dial(&self, peer: BrokerId, purpose: Purpose) -> io::Result<TcpStream> {
+    pub async fn dial(&self, peer: BrokerId, purpose: Purpose) -> io::Result<Stream> {
         let directory = self.catalog.read().image.brokers().get(&peer).map(|broker| broker.directory);
         let mut members = self.control.quorum.status().members.into_iter();
         let member = members.find(|it| Some(it.id.directory) == directory).ok_or(io::ErrorKind::NotFound)?;

@@ -9,8 +9,8 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tidelog_transport::Stream;
 use tidelog_wire::{BrokerId, ErrorCode, Refusal};
-use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -69,7 +69,7 @@ fn encode(value: &impl Serialize) -> Bytes {
 
 /// Connections that are not in use.
 #[derive(Debug, Default)]
-pub struct Lines(Mutex<HashMap<BrokerId, Vec<TcpStream>>>);
+pub struct Lines(Mutex<HashMap<BrokerId, Vec<Stream>>>);
 
 pub async fn ask<Q: Query>(node: &Node, whom: BrokerId, query: Q) -> Result<Q::Answer, Refusal> {
     if whom == node.id {
@@ -125,8 +125,8 @@ pub async fn serve(node: Arc<Node>, mut incoming: mpsc::Receiver<IncomingLink>) 
     }
 }
 
-async fn converse(node: Arc<Node>, stream: std::net::TcpStream) -> io::Result<()> {
-    let mut stream = TcpStream::from_std(stream)?;
+async fn converse(node: Arc<Node>, stream: Stream) -> io::Result<()> {
+    let mut stream = stream.adopt()?;
     loop {
         let (name, question): (String, Bytes) =
             timeout(MAX_IDLE, peers::receive(&mut stream, MAX_CALL_BYTES)).await??;

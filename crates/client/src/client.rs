@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
+use tidelog_access::sasl::Login;
 use tokio::time::{Instant, sleep};
 
 use crate::connection::Connection;
 use crate::routing::Routes;
 use crate::versions::Spoken;
-use crate::{Address, Error, Result};
+use crate::{Address, Error, Result, Transport};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -24,6 +25,8 @@ pub struct Config {
     pub patience: Duration,
     /// Whether reading leaves out open and aborted transactions.
     pub read_committed: bool,
+    pub transport: Transport,
+    pub login: Option<Login>,
 }
 
 impl Config {
@@ -33,6 +36,8 @@ impl Config {
             client_id: "tidelog".to_owned(),
             patience: Duration::from_secs(30),
             read_committed: false,
+            transport: Transport::Plain,
+            login: None,
         }
     }
 }
@@ -104,7 +109,7 @@ impl Client {
 
     async fn borrow(&self, address: &Address) -> Result<Connection> {
         let idle = self.0.idle.lock().get_mut(address).and_then(Vec::pop);
-        match idle.filter(Connection::is_open) {
+        match idle.and_then(Connection::if_usable) {
             Some(connection) => Ok(connection),
             None => Connection::open(address, self.config()).await,
         }

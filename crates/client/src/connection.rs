@@ -4,16 +4,21 @@ use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
-use kafka_protocol::messages::{ApiVersionsRequest, RequestHeader, ResponseHeader};
+use kafka_protocol::messages::{
+    ApiVersionsRequest, RequestHeader, ResponseHeader, SaslAuthenticateRequest, SaslHandshakeRequest,
+};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
+use tidelog_access::sasl::Login;
+use tidelog_transport::Stream;
+use tidelog_wire::ErrorCode;
 use tidelog_wire::frame::SIZE_BYTES;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::decode::decode;
-use crate::error::check;
+use crate::error::{check, check_explained};
 use crate::partition::text;
 use crate::versions::{Spoken, negotiate};
 use crate::{Address, Config, Error, Result};
@@ -25,7 +30,9 @@ const MAX_REPLY_BYTES: u32 = 128 << 20;
 
 pub struct Connection {
     address: Address,
-    stream: TcpStream,
+    stream: Stream,
+    /// When it is too near the end of its login to be used again.
+    stale_at: Option<Instant>,
     client_id: StrBytes,
     served: Vec<ApiVersion>,
     correlation_id: i32,
@@ -33,16 +40,20 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(address: &Address, config: &Config) -> Result<Connection> {
-        let connect = TcpStream::connect((address.host.as_str(), address.port));
-        let stream = timeout(CONNECT_TIMEOUT.min(config.patience), connect)
+        let stream = timeout(CONNECT_TIMEOUT.min(config.patience), config.transport.open(address))
             .await
             .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
-            .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
-            .map_err(|error| Error::Unreachable { address: address.clone(), reason: reason(&error) })?;
+            .map_err(|error| match error.kind() {
+                io::ErrorKind::InvalidData => {
+                    Error::Untrusted { address: address.clone(), reason: reason(&error) }
+                }
+                _ => Error::Unreachable { address: address.clone(), reason: reason(&error) },
+            })?;
 
         let mut connection = Connection {
             address: address.clone(),
             stream,
+            stale_at: None,
             client_id: text(&config.client_id),
             served: vec![ApiVersion::default().with_api_key(ApiVersionsRequest::KEY)],
             correlation_id: 0,
@@ -50,12 +61,44 @@ impl Connection {
         let reply = connection.call(&ApiVersionsRequest::default(), config.patience).await?;
         check(reply.error_code)?;
         connection.served = reply.api_keys;
+        if let Some(login) = &config.login {
+            connection.log_in(login, config.patience).await?;
+        }
         Ok(connection)
     }
 
-    /// Whether an idle connection is still open. A request with no reply would not find out.
-    pub fn is_open(&self) -> bool {
-        self.stream.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    async fn log_in(&mut self, login: &Login, patience: Duration) -> Result<()> {
+        let (address, began) = (self.address.clone(), Instant::now());
+        let failed = |reason: String| Error::LoginFailed { address: address.clone(), reason };
+        let handshake = SaslHandshakeRequest::default().with_mechanism(text(login.mechanism.name()));
+        let reply = self.call(&handshake, patience).await?;
+        match ErrorCode::try_from_code(reply.error_code) {
+            None => {}
+            Some(ErrorCode::UnsupportedSaslMechanism) => {
+                let offered = Vec::from_iter(reply.mechanisms.iter().map(StrBytes::as_str)).join(", ");
+                return Err(failed(format!("it offers {offered}, not {}", login.mechanism)));
+            }
+            Some(_) => return Err(failed("this listener has no SASL".to_owned())),
+        }
+        let (mut attempt, first) = login.begin();
+        let mut next = Some(first);
+        while let Some(token) = next {
+            let request = SaslAuthenticateRequest::default().with_auth_bytes(token.into());
+            let reply = self.call(&request, patience).await?;
+            check_explained(reply.error_code, reply.error_message.as_ref())
+                .map_err(|it| failed(it.to_string()))?;
+            next = attempt.answer(&reply.auth_bytes).map_err(failed)?;
+            let lifetime_ms = u64::try_from(reply.session_lifetime_ms).ok().filter(|count| *count > 0);
+            self.stale_at =
+                lifetime_ms.and_then(|count| began.checked_add(Duration::from_millis(count / 4 * 3)));
+        }
+        Ok(())
+    }
+
+    /// Keeps an idle connection if it is still open. A request with no reply would not find out.
+    pub fn if_usable(mut self) -> Option<Self> {
+        let is_quiet = self.stream.read(&mut [0]).now_or_never().is_none();
+        (is_quiet && self.stale_at.is_none_or(|then| Instant::now() < then)).then_some(self)
     }
 
     pub async fn call<R: Spoken>(&mut self, request: &R, limit: Duration) -> Result<R::Response> {
@@ -98,11 +141,18 @@ impl Connection {
         let size = (frame.len() - SIZE_BYTES) as u32;
         frame[..SIZE_BYTES].copy_from_slice(&size.to_be_bytes());
         self.stream.write_all(&frame).await.map_err(|_| self.disconnected())?;
+        self.stream.flush().await.map_err(|_| self.disconnected())?;
         Ok(version)
     }
 
     async fn read_frame(&mut self) -> Result<Bytes> {
-        let size = self.stream.read_u32().await.map_err(|_| self.disconnected())?;
+        let size = self.stream.read_u32().await.map_err(|error| match error.kind() {
+            // In TLS 1.3 a client hears only now that its certificate was refused.
+            io::ErrorKind::InvalidData => {
+                Error::Untrusted { address: self.address.clone(), reason: reason(&error) }
+            }
+            _ => self.disconnected(),
+        })?;
         if size > MAX_REPLY_BYTES {
             return Err(self.bad_reply(match size.to_be_bytes() {
                 [b'H', b'T', b'T', b'P'] => "it speaks HTTP".to_owned(),

@@ -13,6 +13,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("cannot connect to {address}: {reason}")]
     Unreachable { address: Address, reason: String },
+    #[error("cannot speak TLS with {address}: {reason}")]
+    Untrusted { address: Address, reason: String },
+    #[error("cannot log in to {address}: {reason}")]
+    LoginFailed { address: Address, reason: String },
     #[error("{address} closed the connection without answering")]
     Disconnected { address: Address },
     #[error("{address} did not answer within {waited:.0?}")]

@@ -7,6 +7,7 @@
 //!
 //! Any operation's future may be dropped: its connection is then closed, not used again.
 
+mod access;
 mod address;
 mod assignment;
 mod brokers;
@@ -28,6 +29,7 @@ mod quorum;
 mod reassignment;
 mod routing;
 mod topics;
+mod transport;
 mod versions;
 
 pub use address::Address;
@@ -46,3 +48,4 @@ pub use producer::{Acks, Message, Producer, Rejected};
 pub use quorum::{Quorum, QuorumMember};
 pub use reassignment::Reassignment;
 pub use topics::NewTopic;
+pub use transport::{Dial, Transport};

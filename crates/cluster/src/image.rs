@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tidelog_access::{Acls, Users};
 use tidelog_wire::{BrokerId, PartitionId, ProducerId, TopicId};
 use uuid::Uuid;
 
@@ -108,6 +109,8 @@ pub struct Image {
     broker_settings: BTreeMap<Resource, Values>,
     group_settings: BTreeMap<String, Values>,
     next_producer_id: ProducerId,
+    acls: Arc<Acls>,
+    users: Arc<Users>,
     /// It follows the rest in a snapshot, so that one without it can be read too.
     #[serde(skip)]
     notes: Arc<BTreeMap<String, String>>,
@@ -200,6 +203,14 @@ impl Image {
         &self.notes
     }
 
+    pub fn acls(&self) -> &Arc<Acls> {
+        &self.acls
+    }
+
+    pub fn users(&self) -> &Arc<Users> {
+        &self.users
+    }
+
     pub(crate) fn last_broker_epoch(&self) -> BrokerEpoch {
         self.last_broker_epoch
     }
@@ -264,6 +275,13 @@ impl Image {
                 self.broker_settings.insert(brokers.clone(), values.clone());
             }
             Record::ProducerIdsReserved { below } => self.next_producer_id = *below,
+            Record::AclAdded(acl) => Arc::make_mut(&mut self.acls).insert(acl.clone()),
+            Record::AclRemoved(acl) => Arc::make_mut(&mut self.acls).remove(acl),
+            Record::User(name, credentials) => {
+                let users = Arc::make_mut(&mut self.users);
+                users.remove(name);
+                users.extend((!credentials.0.is_empty()).then(|| (name.clone(), credentials.clone())));
+            }
             Record::Noted(key, Some(text)) => {
                 drop(Arc::make_mut(&mut self.notes).insert(key.clone(), text.clone()))
             }

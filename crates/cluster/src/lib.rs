@@ -13,8 +13,8 @@ mod record;
 pub mod settings;
 
 pub use controller::{
-    Answer, Command, ConfigEdit, Controller, DEFAULT_REPLICAS, Election, LogEnd, NewTopic, Registration,
-    check_topic_name,
+    AccessChange, Answer, Command, ConfigEdit, Controller, DEFAULT_REPLICAS, Election, LogEnd, NewTopic,
+    Registration, check_topic_name,
 };
 pub use image::{Broker, BrokerEpoch, Endpoint, Image, OFFSETS_TOPIC, Standing, TRANSACTIONS_TOPIC, Topic};
 pub use leader::{IsrChange, Leader, Progress};

@@ -1,6 +1,7 @@
 //! What the metadata log holds. These types are a stored format: add variants at the end only.
 
 use serde::{Deserialize, Serialize};
+use tidelog_access::{Acl, Credentials};
 use tidelog_wire::{BrokerId, PartitionId, ProducerId, TopicId};
 use uuid::Uuid;
 
@@ -42,6 +43,10 @@ pub enum Record {
     },
     /// Sets or removes the text under a key.
     Noted(String, Option<String>),
+    AclAdded(Acl),
+    AclRemoved(Acl),
+    /// Replaces all of a user's credentials. With none, the user is gone.
+    User(String, Credentials),
 }
 
 /// Something that has settings.

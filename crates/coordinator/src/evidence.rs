@@ -21,9 +21,18 @@ pub(crate) const MEMORY_MS: u64 = 3_600_000;
 
 /// A client's connection, for as long as this value lives.
 #[derive(Debug, Default)]
-pub struct Connection(Arc<AtomicBool>);
+pub struct Connection(Arc<AtomicBool>, Option<String>);
 
 impl Connection {
+    /// One whose client has proved who it is.
+    pub fn of(principal: String) -> Self {
+        Self(Arc::default(), Some(principal))
+    }
+
+    pub(crate) fn principal(&self) -> Option<&str> {
+        self.1.as_deref()
+    }
+
     /// The client has hung up, so what is sent from now on does not reach it.
     pub fn close(&self) {
         self.0.store(true, Ordering::Relaxed);

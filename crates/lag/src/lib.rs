@@ -13,6 +13,7 @@ pub mod human;
 mod observation;
 mod reason;
 mod report;
+mod sight;
 mod time;
 mod timeline;
 mod track;

@@ -1,7 +1,5 @@
 //! The JSON API under `/api/v1`. Each route is declared once, for the router and for the OpenAPI description.
 
-use std::sync::Arc;
-
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, Path};
 use axum::http::{StatusCode, Uri};
@@ -18,7 +16,7 @@ use crate::{Scope, Site, State, skips};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 
-pub(crate) fn routes() -> Router<Arc<Site>> {
+pub(crate) fn routes() -> Router {
     let mut api = Api::default();
     api.route("get", "/lag", get(lag), "Every group's lag and status, worst first")
         .query::<String>("group", "Only this group")

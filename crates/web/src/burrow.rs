@@ -1,7 +1,6 @@
 //! The read routes of LinkedIn's Burrow, for the tools that poll it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Path;
@@ -32,7 +31,7 @@ type Names = BTreeMap<String, String>;
 /// The status code, the message, and the one other field.
 type Outcome = Result<(StatusCode, &'static str, &'static str, Value), Problem>;
 
-pub(crate) fn routes() -> Router<Arc<Site>> {
+pub(crate) fn routes() -> Router {
     let routes = [
         ("", Route::Clusters),
         ("/{cluster}", Route::Cluster),

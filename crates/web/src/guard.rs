@@ -1,24 +1,59 @@
-//! Keeps other sites, and other machines, from changing anything.
+//! Lets each visitor in, and keeps other sites, and strangers on other machines, from changing anything.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
-use axum::extract::Request;
-use axum::http::header::{CACHE_CONTROL, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::http::header::{CACHE_CONTROL, HOST, ORIGIN, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use tokio::sync::Semaphore;
 
+use crate::entrance::basic_login;
 use crate::reply::Problem;
-use crate::{Settings, State};
+use crate::{Admission, Entrance, Settings, Site, Visitor};
 
-pub(crate) async fn check(site: State, request: Request, next: Next) -> Response {
-    let objection =
-        (!request.method().is_safe()).then(|| object(&site.settings, request.headers())).flatten();
-    let mut reply = match objection {
-        Some(why) => Problem::new(StatusCode::FORBIDDEN, why).into_response(),
-        None => next.run(request).await,
+/// What all visitors share.
+#[derive(Clone)]
+pub(crate) struct Gate {
+    pub entrance: Arc<dyn Entrance>,
+    pub settings: Arc<Settings>,
+    pub writers: Arc<Semaphore>,
+    pub visits: Arc<Semaphore>,
+}
+
+async fn admit(gate: Gate, visitor: Visitor, mut request: Request) -> Result<Request, Problem> {
+    let Gate { entrance, settings, writers, visits } = gate;
+    let Admission { source, kafka, client, principal } =
+        entrance.admit(Visitor { login: basic_login(request.headers()), ..visitor }).await?;
+    let principal = Some(principal).filter(|principal| !principal.is_anonymous());
+    if !request.method().is_safe()
+        && let Some(why) = object(&settings, request.headers(), principal.is_some())
+    {
+        return Err(Problem::new(StatusCode::FORBIDDEN, why));
+    }
+    let site = Site { source, settings, writers, visits, kafka, client, principal };
+    request.extensions_mut().insert(Arc::new(site));
+    Ok(request)
+}
+
+pub(crate) async fn check(
+    State(gate): State<Gate>,
+    Extension(visitor): Extension<Visitor>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let mut reply = match admit(gate, visitor, request).await {
+        Ok(request) => next.run(request).await,
+        Err(problem) => problem.into_response(),
     };
+    if reply.status() == StatusCode::UNAUTHORIZED {
+        let challenge = HeaderValue::from_static(r#"Basic realm="Tidelog", charset="UTF-8""#);
+        reply.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+    }
     reply.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     reply.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     reply
@@ -36,26 +71,27 @@ fn host(headers: &HeaderMap) -> Option<Authority> {
     text(headers, HOST.as_str())?.parse().ok()
 }
 
-/// Why a request may not change anything.
-fn object(settings: &Settings, headers: &HeaderMap) -> Option<&'static str> {
+/// Why a request may not change anything. A browser gives a password to this name only, but on any site's behalf.
+fn object(settings: &Settings, headers: &HeaderMap, has_logged_in: bool) -> Option<&'static str> {
     let ours = [host(headers), authority_of(&settings.url)];
     let is_same_origin = |origin| authority_of(origin).is_some_and(|it| ours.contains(&Some(it)));
     let is_from_here = text(headers, ORIGIN.as_str()).is_none_or(is_same_origin)
         && matches!(text(headers, "sec-fetch-site"), None | Some("same-origin" | "none"));
     object_to_address(settings)
         .or(object_to_host(settings, headers))
+        .filter(|_| !has_logged_in)
         .or((!is_from_here).then_some("the request comes from another site"))
 }
 
 pub(crate) fn object_to_address(settings: &Settings) -> Option<&'static str> {
     (!settings.address.ip().is_loopback() && !settings.allow_remote_changes).then_some(
-        "changes are off, since this address is not loopback and there is no login; see http.allow.remote.changes",
+        "changes are off, since this address is not loopback and you have not logged in; see http.allow.remote.changes",
     )
 }
 
 pub(crate) fn object_to_records(settings: &Settings) -> Option<&'static str> {
     (!settings.address.ip().is_loopback() && !settings.allow_remote_records).then_some(
-        "records are not shown, since this address is not loopback and there is no login; see http.allow.remote.changes, or a monitor's --show-records",
+        "records are not shown, since this address is not loopback and you have not logged in; see http.allow.remote.changes, or a monitor's --show-records",
     )
 }
 
@@ -97,7 +133,7 @@ mod tests {
     fn allows(address: &str, allow_remote_changes: bool, headers: &[(&'static str, &str)]) -> bool {
         let settings = settings(address, allow_remote_changes);
         let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
-        object(&settings, &headers.collect()).is_none()
+        object(&settings, &headers.collect(), false).is_none()
     }
 
     #[test]

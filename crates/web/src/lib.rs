@@ -1,15 +1,18 @@
 //! The HTTP routes that the broker and `tidelog monitor` share: the console, metrics and the JSON APIs.
 //!
 //! Figures come from a [`Source`]. Users' text is only ever written as a JSON string, or escaped.
+//! No route sees anything but what an [`Entrance`] has given its visitor.
 //! Every route that is not a GET passes the guard against other sites first.
 
 mod api;
 mod burrow;
 mod console;
+mod entrance;
 mod guard;
 mod metrics;
 mod openapi;
 mod reply;
+mod server;
 mod skips;
 
 use std::net::SocketAddr;
@@ -19,13 +22,16 @@ use axum::http::Uri;
 use axum::routing::get;
 use axum::{Router, middleware};
 use futures_util::future::BoxFuture;
+use tidelog_access::Principal;
 use tidelog_lag::alerts::{AlertAction, Alerts};
 use tidelog_lag::{Cluster, GroupReport, History, Report, Selection};
 use tidelog_wire::extension::skips::Skip;
 use tidelog_wire::{ErrorCode, Refusal};
 use tokio::sync::{OnceCell, Semaphore};
 
+pub use entrance::{Admission, Entrance, Visitor};
 pub use metrics::Families;
+pub use server::serve;
 
 /// How many large replies are written at once. Each keeps a snapshot of all groups alive.
 const MAX_WRITERS: usize = 8;
@@ -41,7 +47,7 @@ pub enum Scope {
     Cluster,
 }
 
-/// A refusal that something is not found becomes a 404, one that is retriable a 503, and any other a 400.
+/// A refusal that something is not found becomes a 404, one for lack of a right a 403, one that is retriable a 503, and any other a 400.
 pub trait Source: Send + Sync + 'static {
     /// `None` if it stands outside the cluster, and so is in charge of all of it.
     fn node_id(&self) -> Option<i32>;
@@ -75,18 +81,20 @@ pub fn is_base_url(text: &str) -> bool {
     text.parse().is_ok_and(is_base) && !text.contains(['#', '@'])
 }
 
-/// What every handler is given.
+/// What every handler is given. It is made for each request.
 struct Site {
-    source: Box<dyn Source>,
-    settings: Settings,
+    source: Arc<dyn Source>,
+    settings: Arc<Settings>,
     writers: Arc<Semaphore>,
-    visits: Semaphore,
+    visits: Arc<Semaphore>,
     kafka: tidelog_client::Config,
     /// It connects when a page first needs it.
-    client: OnceCell<tidelog_client::Client>,
+    client: Arc<OnceCell<tidelog_client::Client>>,
+    /// `None` for a visitor who has not logged in.
+    principal: Option<Principal>,
 }
 
-type State = axum::extract::State<Arc<Site>>;
+type State = axum::Extension<Arc<Site>>;
 
 impl Site {
     async fn report(&self, selection: Selection, scope: Scope) -> Result<Report, Refusal> {
@@ -111,22 +119,18 @@ impl Site {
     }
 }
 
-/// The console reaches the cluster at `kafka`, under a client id of its own.
-pub fn routes(source: impl Source, settings: Settings, kafka: tidelog_client::Config) -> Router {
-    let site = Arc::new(Site {
-        source: Box::new(source),
-        settings,
+/// Without the guard's layer, no handler has anything to work with.
+pub fn unguarded_routes() -> Router {
+    let metrics = Router::new().route("/metrics", get(metrics::serve));
+    metrics.merge(api::routes()).merge(burrow::routes()).merge(console::routes())
+}
+
+pub fn routes(entrance: impl Entrance, settings: Settings) -> Router {
+    let gate = guard::Gate {
+        entrance: Arc::new(entrance),
+        settings: settings.into(),
         writers: Semaphore::new(MAX_WRITERS).into(),
-        visits: Semaphore::new(console::MAX_VISITS),
-        kafka: console::own(kafka),
-        client: OnceCell::new(),
-    });
-    // More routes are added before the guard's layer, so that it covers them.
-    Router::new()
-        .route("/metrics", get(metrics::serve))
-        .merge(api::routes())
-        .merge(burrow::routes())
-        .merge(console::routes())
-        .layer(middleware::from_fn_with_state(site.clone(), guard::check))
-        .with_state(site)
+        visits: Semaphore::new(console::MAX_VISITS).into(),
+    };
+    unguarded_routes().layer(middleware::from_fn_with_state(gate, guard::check))
 }

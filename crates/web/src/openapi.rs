@@ -9,7 +9,6 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use crate::Site;
 use crate::reply::{self, Problem};
 
 const PREFIX: &str = "/api/v1";
@@ -19,7 +18,7 @@ type Describe = fn(&mut SchemaGenerator) -> schemars::Schema;
 
 #[derive(Default)]
 pub(crate) struct Api {
-    router: Router<Arc<Site>>,
+    router: Router,
     operations: Vec<Operation>,
 }
 
@@ -37,7 +36,7 @@ impl Api {
         &mut self,
         method: &'static str,
         path: &str,
-        handler: MethodRouter<Arc<Site>>,
+        handler: MethodRouter,
         summary: &'static str,
     ) -> &mut Operation {
         let path = format!("{PREFIX}{path}");
@@ -52,7 +51,7 @@ impl Api {
         })
     }
 
-    pub fn finish(self) -> Router<Arc<Site>> {
+    pub fn finish(self) -> Router {
         let operations = Arc::new(self.operations);
         let description =
             get(move || std::future::ready(reply::json(StatusCode::OK, &describe(&operations))));

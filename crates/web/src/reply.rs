@@ -39,10 +39,17 @@ impl Problem {
     }
 }
 
+pub fn is_denial(code: ErrorCode) -> bool {
+    use ErrorCode::*;
+    matches!(code, ClusterAuthorizationFailed | GroupAuthorizationFailed | TopicAuthorizationFailed)
+}
+
 impl From<Refusal> for Problem {
     fn from(Refusal { code, message }: Refusal) -> Self {
         let status = match code {
             ErrorCode::ResourceNotFound | ErrorCode::GroupIdNotFound => StatusCode::NOT_FOUND,
+            ErrorCode::SaslAuthenticationFailed => StatusCode::UNAUTHORIZED,
+            _ if is_denial(code) => StatusCode::FORBIDDEN,
             _ if code.is_retriable() => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_REQUEST,
         };

@@ -96,6 +96,7 @@ served! {
     SyncGroup, SyncGroupRequest: [Text, I32, Text, since(3, &Text), since(5, &Text), since(5, &Text), NAMED_BLOBS];
     DescribeGroups, DescribeGroupsRequest: [TEXTS, since(3, &I8)];
     ListGroups, ListGroupsRequest: [since(4, &TEXTS), since(5, &TEXTS)];
+    SaslHandshake, SaslHandshakeRequest: [Text];
     ApiVersions, ApiVersionsRequest: [since(3, &Text), since(3, &Text)];
     CreateTopics, CreateTopicsRequest: [each![Text, I32, I16, each![I32, I32S], each![Text, Text]], I32, I8];
     DeleteTopics, DeleteTopicsRequest: [since(6, &each![Text, UUID]), until(5, &TEXTS), I32];
@@ -114,9 +115,12 @@ served! {
         each![Text, each![I32, I64, since(2, &I32), Text]],
     ];
     DescribeAcls, DescribeAclsRequest: [I8, Text, I8, Text, Text, I8, I8];
+    CreateAcls, CreateAclsRequest: [each![I8, Text, I8, Text, Text, I8, I8]];
+    DeleteAcls, DeleteAclsRequest: [each![I8, Text, I8, Text, Text, I8, I8]];
     DescribeConfigs, DescribeConfigsRequest: [each![I8, Text, TEXTS], I8, since(3, &I8)];
     AlterConfigs, AlterConfigsRequest: [each![I8, Text, each![Text, Text]], I8];
     DescribeLogDirs, DescribeLogDirsRequest: [TOPIC_PARTITIONS];
+    SaslAuthenticate, SaslAuthenticateRequest: [Blob];
     CreatePartitions, CreatePartitionsRequest: [each![Text, I32, each![I32S]], I32, I8];
     DeleteGroups, DeleteGroupsRequest: [TEXTS];
     ElectLeaders, ElectLeadersRequest: [since(1, &I8), TOPIC_PARTITIONS, I32];
@@ -124,6 +128,8 @@ served! {
     AlterPartitionReassignments, AlterPartitionReassignmentsRequest: [I32, since(1, &I8), each![Text, each![I32, I32S]]];
     ListPartitionReassignments, ListPartitionReassignmentsRequest: [I32, TOPIC_PARTITIONS];
     OffsetDelete, OffsetDeleteRequest: [Text, each![Text, each![I32]]];
+    DescribeUserScramCredentials, DescribeUserScramCredentialsRequest: [each![Text]];
+    AlterUserScramCredentials, AlterUserScramCredentialsRequest: [each![Text, I8], each![Text, I8, I32, Blob, Blob]];
     DescribeQuorum, DescribeQuorumRequest: [each![Text, each![I32]]];
     DescribeCluster, DescribeClusterRequest: [I8, since(1, &I8), since(2, &I8)];
     DescribeProducers, DescribeProducersRequest: [TOPIC_PARTITIONS];

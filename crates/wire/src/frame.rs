@@ -77,6 +77,14 @@ impl Request {
         R::decode(&mut self.body.clone(), self.reply_to.version)
             .map_err(|error| BadFrame::Undecodable(error.to_string()))
     }
+
+    /// Puts a changed form of what was decoded in its place.
+    pub fn replace<R: Encodable>(&mut self, body: &R) -> Result<(), BadFrame> {
+        let mut bytes = Vec::new();
+        body.encode(&mut bytes, self.reply_to.version).map_err(|it| BadFrame::Undecodable(it.to_string()))?;
+        self.body = bytes.into();
+        Ok(())
+    }
 }
 
 /// A reply that its version cannot express.

@@ -143,6 +143,43 @@ pub fn sample(key: ApiKey, version: i16, topic: &Topic, member: &Member) -> Samp
             let request = DescribeAclsRequest::default().with_resource_type_filter(1);
             of(version, request.with_operation(1).with_permission_type(1))
         }
+        ApiKey::CreateAcls => {
+            let creations = one!(create_acls_request::AclCreation {
+                resource_type: TOPIC_RESOURCE,
+                resource_name: name.0,
+                principal: text("User:sample"),
+                host: text("*"),
+                operation: 3,
+                permission_type: 3,
+            });
+            of(version, CreateAclsRequest::default().with_creations(creations))
+        }
+        ApiKey::DeleteAcls => {
+            let filters = one!(delete_acls_request::DeleteAclsFilter {
+                resource_type_filter: TOPIC_RESOURCE,
+                resource_name_filter: Some(name.0),
+                principal_filter: Some(text("User:sample")),
+                host_filter: None,
+                operation: 1,
+                permission_type: 1,
+            });
+            of(version, DeleteAclsRequest::default().with_filters(filters))
+        }
+        ApiKey::DescribeUserScramCredentials => of(version, DescribeUserScramCredentialsRequest::default()),
+        ApiKey::AlterUserScramCredentials => {
+            let upsertions = one!(alter_user_scram_credentials_request::ScramCredentialUpsertion {
+                name: text("sample"),
+                mechanism: 1,
+                iterations: 4096,
+                salt: Bytes::from_static(b"salt"),
+                salted_password: Bytes::from_static(&[7; 32]),
+            });
+            of(version, AlterUserScramCredentialsRequest::default().with_upsertions(upsertions))
+        }
+        ApiKey::SaslHandshake => of(version, SaslHandshakeRequest::default().with_mechanism(text("PLAIN"))),
+        ApiKey::SaslAuthenticate => {
+            of(version, SaslAuthenticateRequest::default().with_auth_bytes("\0sample\0wrong".into()))
+        }
         ApiKey::DescribeConfigs => {
             let request = requests::describe_settings(TOPIC_RESOURCE, &name).with_include_synonyms(true);
             of(version, request.with_include_documentation(version >= 3))

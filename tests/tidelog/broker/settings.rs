@@ -111,11 +111,11 @@ fn a_wrong_value_is_refused_with_its_key() {
 
 #[test]
 fn a_protection_that_is_not_given_is_refused_without_printing_its_secret() {
-    for key in ["ssl.keystore.password", "sasl.jaas.config", "authorizer.class.name"] {
+    for key in ["ssl.provider", "principal.builder.class", "authorizer.class.name"] {
         let said = refusal_of(&format!("{key}=hunter2"));
         assert!(said.contains(key) && !said.contains("hunter2"), "{said}");
     }
-    assert_mentions(&refusal_of("listeners=SASL_SSL://127.0.0.1:0"), &["SASL_SSL"]);
+    assert_mentions(&refusal_of("listeners=SASL_SSL://127.0.0.1:0"), &["SASL_SSL", "ssl.keystore.location"]);
 }
 
 #[test]

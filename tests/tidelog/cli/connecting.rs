@@ -64,7 +64,7 @@ fn client_properties_are_used_noted_or_refused() {
     let with = |properties: &str| shell.run_with_file("topics list --command-config", properties);
     let windows = "\u{FEFF}security.protocol : PLAIN\\\r\n   TEXT\r\nlinger.ms 5\r\n";
     with(windows).exits(0, &["no effect here: 'linger.ms'"]);
-    with("security.protocol=SASL_SSL").exits(1, &["SASL_SSL", "only PLAINTEXT"]);
+    with("security.protocol=SASL_SSL").exits(1, &["GSSAPI", "sasl.mechanism"]);
     with("default.api.timeout.ms=soon").exits(1, &["milliseconds"]);
     shell
         .run("topics list --command-config no/such.properties")

@@ -54,6 +54,7 @@ impl Node {
             command.env_remove(key);
         }
         let output = File::options().create(true).append(true).open(&log_path)?;
+        command.env("TIDELOG_PEER_SECRET", "known to every node of this run");
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         let log = File::open(log_path)?;
         Ok(Node { id, command, child: None, is_stopping: false, data_dir, log, unfinished_line: Vec::new() })

@@ -6,11 +6,14 @@ use kafka_protocol::messages::add_partitions_to_txn_response::{
     AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
 };
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
+use tidelog_access::Operation::{ClusterAction, Write};
+use tidelog_access::{On, Rights};
 use tidelog_cluster::TRANSACTIONS_TOPIC;
 use tidelog_coordinator::Part;
 use tidelog_wire::ErrorCode;
 
 use super::fields::{drop_repeats, fencing_code, producer, text};
+use super::{Caller, Demand};
 use crate::node::Node;
 use crate::queries::Query;
 use crate::transactions::admission::{Enlist, Writer};
@@ -19,10 +22,11 @@ use crate::transactions::admission::{Enlist, Writer};
 const FIRST_BATCHED_VERSION: i16 = 4;
 
 pub async fn handle(
-    node: &Node,
+    caller: &Caller<'_>,
     mut request: AddPartitionsToTxnRequest,
     version: i16,
 ) -> AddPartitionsToTxnResponse {
+    let (node, rights) = (caller.node, caller.rights());
     let mut reply = AddPartitionsToTxnResponse::default();
     if version < FIRST_BATCHED_VERSION {
         let only = AddPartitionsToTxnTransaction::default()
@@ -30,12 +34,15 @@ pub async fn handle(
             .with_producer_id(request.v3_and_below_producer_id)
             .with_producer_epoch(request.v3_and_below_producer_epoch)
             .with_topics(request.v3_and_below_topics);
-        return reply.with_results_by_topic_v3_and_below(add(node, &only, version).await);
+        return reply.with_results_by_topic_v3_and_below(add(node, &rights, &only, version).await);
+    }
+    if let Err(code) = rights.demand(ClusterAction, On::Cluster) {
+        return reply.with_error_code(code.code());
     }
     drop_repeats(&mut request.transactions, |it| it.transactional_id.clone());
     for transaction in request.transactions {
-        let result =
-            AddPartitionsToTxnResult::default().with_topic_results(add(node, &transaction, version).await);
+        let result = AddPartitionsToTxnResult::default()
+            .with_topic_results(add(node, &Rights::ALL, &transaction, version).await);
         reply.results_by_transaction.push(result.with_transactional_id(transaction.transactional_id));
     }
     reply
@@ -44,6 +51,7 @@ pub async fn handle(
 /// Adds all of the partitions or none.
 async fn add(
     node: &Node,
+    rights: &Rights,
     request: &AddPartitionsToTxnTransaction,
     version: i16,
 ) -> Vec<AddPartitionsToTxnTopicResult> {
@@ -52,16 +60,18 @@ async fn add(
         topic.partitions.iter().map(move |index| (name.clone(), *index))
     });
     let parts = Vec::from_iter(named.collect::<BTreeSet<Part>>());
+    let of_transaction = rights.demand(Write, On::TransactionalId(&request.transactional_id));
     let check = |(name, index): &Part| {
+        of_transaction?;
         let catalog = node.catalog.read();
-        let topic = catalog.topic_named(name)?;
+        let topic = rights.topic(Write, catalog.topic_named(name), name)?;
         let is_closed =
             if version < FIRST_BATCHED_VERSION { topic.is_internal() } else { **name == *TRANSACTIONS_TOPIC };
         topic.partition(*index).ok_or(ErrorCode::UnknownTopicOrPartition)?;
         if is_closed { Err(ErrorCode::TopicAuthorizationFailed) } else { Ok(()) }
     };
     let mut outcomes: Vec<_> = parts.iter().map(check).collect();
-    if outcomes.iter().all(Result::is_ok) {
+    if of_transaction.is_ok() && outcomes.iter().all(Result::is_ok) {
         let writer =
             Writer { id: request.transactional_id.as_str().into(), adds_partitions: !request.verify_only };
         let question = Enlist {

@@ -65,7 +65,12 @@ async fn beat(
         owned,
     };
     groups::ask(node, group, |turn| {
-        turn.shard.consumer_heartbeat(turn.now, (group, &heartbeat), &node.catalog, turn.effects)
+        turn.shard.consumer_heartbeat(
+            turn.now,
+            (group, &heartbeat),
+            &groups::Within(&node.catalog, caller.rights()),
+            turn.effects,
+        )
     })
     .await?
 }

@@ -3,13 +3,21 @@ use std::collections::HashSet;
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
+use tidelog_access::On;
+use tidelog_access::Operation::{Delete, Describe};
 use tidelog_cluster::Command;
 use tidelog_wire::{ErrorCode, Refusal, TopicId};
 
 use super::fields::{code_and_message, drop_repeats, refuse_repeat, text};
+use super::{Caller, Demand};
 use crate::node::Node;
 
-pub async fn handle(node: &Node, request: DeleteTopicsRequest, version: i16) -> DeleteTopicsResponse {
+pub async fn handle(caller: &Caller<'_>, request: DeleteTopicsRequest, version: i16) -> DeleteTopicsResponse {
+    let (node, rights) = (caller.node, caller.rights());
+    let demand = |operation, name: &str| match rights.may(Delete, On::Cluster) {
+        true => Ok(()),
+        false => rights.demand(operation, On::Topic(name)),
+    };
     let by_name =
         request.topic_names.into_iter().map(|name| DeleteTopicState::default().with_name(Some(name)));
     let mut topics: Vec<_> = by_name.chain(request.topics).collect();
@@ -28,13 +36,16 @@ pub async fn handle(node: &Node, request: DeleteTopicsRequest, version: i16) -> 
         refuse_repeat(repeated.contains(&key(wanted)))?;
         let catalog = node.catalog.read();
         let topic = match (&wanted.name, wanted.topic_id.is_nil()) {
-            (Some(name), true) => catalog.topic_named(name)?,
+            (Some(name), true) => demand(Describe, name).and(catalog.topic_named(name))?,
             (None, false) => catalog.topic(TopicId(wanted.topic_id))?,
             _ => {
                 return Err(Refusal::new(ErrorCode::InvalidRequest, "Give either a topic's name or its id."));
             }
         };
-        (wanted.name, wanted.topic_id) = (Some(text(&*topic.name)), topic.id.0);
+        demand(Describe, &topic.name)?;
+        wanted.name = Some(text(&*topic.name));
+        demand(Delete, &topic.name)?;
+        wanted.topic_id = topic.id.0;
         refuse_repeat(named_both_ways.contains(&topic.id))?;
         Ok(Command::DeleteTopic(topic.id))
     };

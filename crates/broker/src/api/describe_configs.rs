@@ -81,6 +81,7 @@ fn describe(
         DescribeConfigsResourceResult::default()
             .with_name(text(setting.name))
             .with_value(value.map(text))
+            .with_is_sensitive(matches!(setting.kind, Kind::Secret))
             .with_read_only(!setting.dynamic)
             .with_config_source(source as i8)
             .with_synonyms(synonyms.collect())
@@ -132,6 +133,7 @@ fn type_of(kind: Kind) -> i8 {
         Kind::Int(..) => 3,
         Kind::Long(_) => 5,
         Kind::Ratio => 6,
+        Kind::Secret => 9,
         Kind::ListOf(_) | Kind::Replicas => 7,
     }
 }

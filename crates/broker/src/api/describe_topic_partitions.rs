@@ -4,13 +4,18 @@ use kafka_protocol::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
 };
 use kafka_protocol::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
+use tidelog_access::{On, Operation};
 use tidelog_cluster::{Image, PartitionState, check_topic_name};
 use tidelog_wire::ErrorCode;
 
 use super::fields::{TOPIC_OPERATIONS, broker, brokers, text};
-use crate::node::Node;
+use super::{Caller, Demand};
 
-pub fn handle(node: &Node, request: DescribeTopicPartitionsRequest) -> DescribeTopicPartitionsResponse {
+pub fn handle(
+    caller: &Caller<'_>,
+    request: DescribeTopicPartitionsRequest,
+) -> DescribeTopicPartitionsResponse {
+    let (node, rights) = (caller.node, caller.rights());
     let catalog = node.catalog.read();
     let mut names: BTreeSet<&str> = request.topics.iter().map(|topic| topic.name.as_str()).collect();
     let (from_topic, from_index) =
@@ -25,8 +30,15 @@ pub fn handle(node: &Node, request: DescribeTopicPartitionsRequest) -> DescribeT
         return reply.with_topics(refused.collect());
     }
     if names.is_empty() {
-        names.extend(catalog.image.topics().map(|topic| &*topic.name));
+        names.extend(
+            catalog.image.topics().map(|topic| &*topic.name).filter(|name| rights.sees(On::Topic(name))),
+        );
     }
+    let denied =
+        names.extract_if(from_topic.., |name| rights.demand(Operation::Describe, On::Topic(name)).is_err());
+    let denied = Vec::from_iter(
+        denied.map(|name| named(name).with_error_code(ErrorCode::TopicAuthorizationFailed.code())),
+    );
 
     let limit: usize = node.config.layers().number("max.request.partition.size.limit");
     let mut room = usize::try_from(request.response_partition_limit).unwrap_or(0).clamp(1, limit);
@@ -35,9 +47,11 @@ pub fn handle(node: &Node, request: DescribeTopicPartitionsRequest) -> DescribeT
             Some(Cursor::default().with_topic_name(text(name)).with_partition_index(index as i32))
         };
         if room == 0 {
-            return reply.with_next_cursor(cursor(0));
+            reply.next_cursor = cursor(0);
+            break;
         }
-        let answer = named(name).with_topic_authorized_operations(TOPIC_OPERATIONS);
+        let answer =
+            named(name).with_topic_authorized_operations(rights.among(TOPIC_OPERATIONS, On::Topic(name)));
         let found =
             check_topic_name(name).map_err(|refusal| refusal.code).and_then(|()| catalog.topic_named(name));
         let topic = match found {
@@ -56,9 +70,11 @@ pub fn handle(node: &Node, request: DescribeTopicPartitionsRequest) -> DescribeT
             answer.with_topic_id(topic.id.0).with_is_internal(topic.is_internal()).with_partitions(page),
         );
         if next < topic.partitions.len() {
-            return reply.with_next_cursor(cursor(next));
+            reply.next_cursor = cursor(next);
+            break;
         }
     }
+    reply.topics.extend(denied);
     reply
 }
 

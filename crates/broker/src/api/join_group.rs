@@ -39,7 +39,11 @@ pub async fn handle(
     let (node, member_id) = (caller.node, join.member_id.clone());
     let joining = async {
         let group = named_group(&request.group_id)?;
-        let parked = groups::on_group(node, group, |turn| turn.join(node, group, join)).await?.answer;
+        let parked = groups::on_group(node, group, |turn| {
+            turn.join(&groups::Within(&node.catalog, caller.rights()), group, join)
+        })
+        .await?
+        .answer;
         parked.await.or(Err(ErrorCode::NotCoordinator))?.confirmed(node).await
     };
     let member = |member: JoinedMember| {

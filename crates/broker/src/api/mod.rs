@@ -1,5 +1,7 @@
 //! One module for each request, named as the protocol names it.
 
+mod access;
+mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
@@ -12,7 +14,6 @@ mod create_topics;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
-mod describe_acls;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -44,19 +45,23 @@ mod offset_for_leader_epoch;
 mod pending;
 pub mod produce;
 mod raft_voters;
+mod sasl;
+mod scram_credentials;
 mod sync_group;
 mod txn_offset_commit;
 mod unregister_broker;
 mod write_txn_markers;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use kafka_protocol::messages::ApiKey;
-use tidelog_access::Principal;
+use tidelog_access::{Principal, Rights};
 use tidelog_coordinator::{Connection, Origin};
 use tidelog_wire::frame::Request;
 use tokio::sync::Notify;
 
+pub use access::Demand;
 pub use pending::Pending;
 
 use crate::connection::{Close, Outbox};
@@ -67,8 +72,8 @@ pub struct Caller<'a> {
     pub node: &'a Node,
     pub listener: &'a str,
     /// Settled before the first request that is handled, and the same from then on.
-    #[allow(dead_code)]
     pub principal: Principal,
+    address: IpAddr,
     /// As a member's description gives it.
     pub host: String,
     pub connection: Connection,
@@ -76,20 +81,38 @@ pub struct Caller<'a> {
     pub watcher: Arc<Notify>,
 }
 
+impl<'a> Caller<'a> {
+    pub fn new(node: &'a Node, listener: &'a str, principal: Principal, address: IpAddr) -> Self {
+        let connection = if principal.is_anonymous() {
+            Connection::default()
+        } else {
+            Connection::of(principal.to_string())
+        };
+        let host = format!("/{}", address.to_canonical());
+        Self { node, listener, principal, address, host, connection, watcher: Arc::default() }
+    }
+}
+
 impl Caller<'_> {
+    #[inline]
+    pub fn rights(&self) -> Rights {
+        self.node.rights_of(&self.principal, self.address)
+    }
+
     pub fn origin<'a>(&'a self, client_id: &'a str) -> Origin<'a> {
         Origin { client_id, host: &self.host, connection: &self.connection }
     }
 }
 
 /// Answers a request whose wait does not overlap with others'. It may be cancelled at any await.
-pub async fn answer(caller: &Caller<'_>, request: Request, out: &mut Outbox) -> Result<(), Close> {
+pub async fn answer(caller: &Caller<'_>, mut request: Request, out: &mut Outbox) -> Result<(), Close> {
+    let Some(amendment) = access::screen(caller, &mut request, &mut out.bytes)? else { return Ok(()) };
     let (node, to) = (caller.node, request.reply_to);
     let (version, client_id) = (to.version, request.client_id());
     let origin = caller.origin(&client_id);
     macro_rules! reply {
         ($reply:expr) => {{
-            let reply = $reply;
+            let reply = amendment.applied_to($reply);
             Ok(to.encode(&reply, &mut out.bytes)?)
         }};
     }
@@ -111,22 +134,28 @@ pub async fn answer(caller: &Caller<'_>, request: Request, out: &mut Outbox) -> 
         ApiKey::ListGroups => reply!(list_groups::handle(node, request.decode()?).await),
         ApiKey::ApiVersions => reply!(api_versions::handle(&request.decode()?, version)),
         ApiKey::CreateTopics => reply!(create_topics::handle(node, request.decode()?).await),
-        ApiKey::DeleteTopics => reply!(delete_topics::handle(node, request.decode()?, version).await),
+        ApiKey::DeleteTopics => reply!(delete_topics::handle(caller, request.decode()?, version).await),
         ApiKey::DeleteRecords => reply!(delete_records::handle(node, request.decode()?).await),
         ApiKey::InitProducerId => reply!(init_producer_id::handle(node, request.decode()?, version).await),
         ApiKey::AddPartitionsToTxn => {
-            reply!(add_partitions_to_txn::handle(node, request.decode()?, version).await)
+            reply!(add_partitions_to_txn::handle(caller, request.decode()?, version).await)
         }
         ApiKey::AddOffsetsToTxn => reply!(add_offsets_to_txn::handle(node, request.decode()?, version).await),
         ApiKey::EndTxn => reply!(end_txn::handle(node, request.decode()?, version).await),
         ApiKey::WriteTxnMarkers => reply!(write_txn_markers::handle(node, request.decode()?).await),
         ApiKey::TxnOffsetCommit => {
-            reply!(txn_offset_commit::handle(node, origin, request.decode()?, version).await)
+            reply!(txn_offset_commit::handle(caller, &client_id, request.decode()?, version).await)
         }
         ApiKey::DescribeTransactions => reply!(describe_transactions::handle(node, request.decode()?).await),
         ApiKey::ListTransactions => reply!(list_transactions::handle(node, request.decode()?).await),
         ApiKey::OffsetForLeaderEpoch => reply!(offset_for_leader_epoch::handle(node, request.decode()?)),
-        ApiKey::DescribeAcls => reply!(describe_acls::handle()),
+        ApiKey::SaslHandshake => reply!(sasl::handshake_out_of_turn()),
+        ApiKey::SaslAuthenticate => reply!(sasl::authenticate_out_of_turn()),
+        ApiKey::DescribeAcls => reply!(acls::describe(node, &request.decode()?)),
+        ApiKey::CreateAcls => reply!(acls::create(node, request.decode()?).await),
+        ApiKey::DeleteAcls => reply!(acls::delete(node, request.decode()?).await),
+        ApiKey::DescribeUserScramCredentials => reply!(scram_credentials::describe(node, request.decode()?)),
+        ApiKey::AlterUserScramCredentials => reply!(scram_credentials::alter(node, request.decode()?).await),
         ApiKey::DescribeConfigs => reply!(describe_configs::handle(node, request.decode()?)),
         ApiKey::AlterConfigs => reply!(alter_configs::handle(node, request.decode()?).await),
         ApiKey::DescribeLogDirs => reply!(describe_log_dirs::handle(node, request.decode()?)),
@@ -150,7 +179,9 @@ pub async fn answer(caller: &Caller<'_>, request: Request, out: &mut Outbox) -> 
         ApiKey::ListConfigResources => {
             reply!(list_config_resources::handle(node, request.decode()?, version))
         }
-        ApiKey::DescribeTopicPartitions => reply!(describe_topic_partitions::handle(node, request.decode()?)),
+        ApiKey::DescribeTopicPartitions => {
+            reply!(describe_topic_partitions::handle(caller, request.decode()?))
+        }
         ApiKey::ElectLeaders => reply!(elect_leaders::handle(node, request.decode()?).await),
         ApiKey::AlterPartitionReassignments => {
             reply!(alter_partition_reassignments::handle(node, request.decode()?).await)

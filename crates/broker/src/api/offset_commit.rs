@@ -4,15 +4,16 @@ use kafka_protocol::messages::offset_commit_response::{
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
+use tidelog_access::{On, Operation};
+use tidelog_cluster::Topic;
 use tidelog_coordinator::{CommitRequest, Committed};
 use tidelog_wire::frame::Request;
 use tidelog_wire::{ErrorCode, LeaderEpoch, Offset};
 use tokio::time::Instant;
 
-use super::Caller;
 use super::fields::{code, identity, text};
 use super::pending::{Pending, Reply};
-use crate::catalog::Catalog;
+use super::{Caller, Demand};
 use crate::connection::Close;
 use crate::node::Node;
 use crate::{clock, groups};
@@ -20,6 +21,8 @@ use crate::{clock, groups};
 pub async fn handle(caller: &Caller<'_>, request: &Request) -> Result<Pending, Close> {
     let (node, to, client_id) = (caller.node, request.reply_to, request.client_id());
     let request: OffsetCommitRequest = request.decode()?;
+    let rights = caller.rights();
+    let of_group = rights.demand(Operation::Read, On::Group(&request.group_id));
     let at_ms = clock::wall_ms();
     let expires_ms =
         (request.retention_time_ms != -1).then(|| at_ms.saturating_add(request.retention_time_ms));
@@ -27,6 +30,8 @@ pub async fn handle(caller: &Caller<'_>, request: &Request) -> Result<Pending, C
     let (mut reply, mut offsets, mut partitions) = (OffsetCommitResponse::default(), Vec::new(), 0);
     for topic in request.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
         let catalog = node.catalog.read();
+        let found = of_group
+            .and_then(|()| rights.topic(Operation::Read, catalog.topic_named(&topic.name), &topic.name));
         let answers = topic.partitions.iter().map(|wanted| {
             let offered = Offered {
                 partition: wanted.partition_index,
@@ -34,8 +39,9 @@ pub async fn handle(caller: &Caller<'_>, request: &Request) -> Result<Pending, C
                 leader_epoch: wanted.committed_leader_epoch,
                 metadata: wanted.committed_metadata.as_deref(),
             };
-            let accepted =
-                offered.check(node, &catalog, &topic.name, (at_ms, expires_ms)).map(|it| offsets.push(it));
+            let accepted = found
+                .and_then(|topic| offered.check(node, topic, (at_ms, expires_ms)))
+                .map(|it| offsets.push(it));
             OffsetCommitResponsePartition::default()
                 .with_partition_index(wanted.partition_index)
                 .with_error_code(code(&accepted))
@@ -86,11 +92,9 @@ impl Offered<'_> {
     pub fn check(
         self,
         node: &Node,
-        catalog: &Catalog,
-        topic: &str,
+        topic: &Topic,
         (at_ms, expires_ms): (i64, Option<i64>),
     ) -> Result<(Arc<str>, i32, Committed), ErrorCode> {
-        let topic = catalog.topic_named(topic)?;
         topic.partition(self.partition).ok_or(ErrorCode::UnknownTopicOrPartition)?;
         let metadata = self.metadata.unwrap_or_default().to_owned();
         if is_too_long(&metadata, node.config.max_commit_note_bytes) {

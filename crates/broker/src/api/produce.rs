@@ -9,6 +9,7 @@ use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TopicName};
+use tidelog_access::{On, Operation, Rights};
 use tidelog_cluster::Topic;
 use tidelog_replica::Policy;
 use tidelog_wire::batch::{Batch, BatchFault, OwnedBatch, check_produced};
@@ -18,9 +19,9 @@ use tidelog_wire::{ErrorCode, Refusal, TopicId};
 use tokio::task::block_in_place;
 use uuid::Uuid;
 
-use super::Caller;
 use super::fields::{broker, text};
 use super::pending::{Pending, Place, Reply};
+use super::{Caller, Demand};
 use crate::catalog::Catalog;
 use crate::clock;
 use crate::connection::Close;
@@ -132,7 +133,7 @@ pub async fn handle(
 ) -> Result<(), Close> {
     let (mut run, mut outcome) = (Run::default(), Ok(()));
     for request in requests {
-        outcome = check_request(caller.node, request, &mut run).await.map_err(Close::from);
+        outcome = check_request(caller, request, &mut run).await.map_err(Close::from);
         let is_silent_failure =
             |(acks, last): &(Acks, Pending)| *acks == Acks::None && refusal_in(last).is_some();
         if outcome.is_err() || run.replies.last().is_some_and(is_silent_failure) {
@@ -182,11 +183,11 @@ fn topic_of<'a>(
 }
 
 async fn check_request(
-    node: &Node,
+    caller: &Caller<'_>,
     request: Result<Request, BadFrame>,
     run: &mut Run,
 ) -> Result<(), BadFrame> {
-    let request = request?;
+    let (node, rights, request) = (caller.node, caller.rights(), request?);
     let (to, request) = (request.reply_to, request.decode::<ProduceRequest>()?);
     let acks = match request.acks {
         0 => Ok(Acks::None),
@@ -203,6 +204,7 @@ async fn check_request(
     let adds_partitions = to.version >= FIRST_VERSION_THAT_ADDS;
     let writer =
         request.transactional_id.as_ref().map(|id| Writer { id: id.as_str().into(), adds_partitions });
+    let of_transaction = demand_transaction(&rights, &request);
     let topics = request.topic_data.iter().filter(|topic| !topic.partition_data.is_empty());
     for (topic_place, topic) in topics.enumerate() {
         // The name is copied, or the reply would keep the whole request in memory while it waits.
@@ -216,8 +218,10 @@ async fn check_request(
                 .partition_responses
                 .push(PartitionProduceResponse::default().with_index(data.index));
             let target = (|| {
+                of_transaction?;
                 let catalog = node.catalog.read();
-                let topic = topic_of(&catalog, &topic.name, topic.topic_id, to.version)?;
+                let found = topic_of(&catalog, &topic.name, topic.topic_id, to.version);
+                let topic = rights.topic(Operation::Write, found, &topic.name)?;
                 let (partition, policy) = catalog.replica_of(topic, data.index)?;
                 let acks = acks?;
                 if topic.is_internal() {
@@ -255,6 +259,16 @@ async fn check_request(
         }
     }
     Ok(())
+}
+
+/// One transactional batch puts the whole request under its transactional id.
+fn demand_transaction(rights: &Rights, request: &ProduceRequest) -> Result<(), ErrorCode> {
+    let Some(id) = request.transactional_id.as_ref().filter(|_| !rights.are_all()) else { return Ok(()) };
+    let mut sent = request.topic_data.iter().flat_map(|it| &it.partition_data).flat_map(|it| &it.records);
+    match sent.any(|records| matches!(Batch::first(records), Ok(Some(it)) if it.header.is_transactional())) {
+        true => rights.demand(Operation::Write, On::TransactionalId(id)),
+        false => Ok(()),
+    }
 }
 
 async fn check_batch(

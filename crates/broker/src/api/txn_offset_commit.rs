@@ -2,13 +2,16 @@ use kafka_protocol::messages::txn_offset_commit_response::{
     TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
 };
 use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
+use tidelog_access::On;
+use tidelog_access::Operation::{Read, Write};
 use tidelog_cluster::OFFSETS_TOPIC;
-use tidelog_coordinator::{CommitRequest, Origin};
+use tidelog_coordinator::CommitRequest;
 use tidelog_wire::ErrorCode;
 use tidelog_wire::batch::Sequenced;
 
 use super::fields::{code, identity, producer};
 use super::offset_commit::{self, Offered};
+use super::{Caller, Demand};
 use crate::node::Node;
 use crate::transactions::admission::{self, Applicant, Writer};
 use crate::{clock, groups};
@@ -17,14 +20,19 @@ const FIRST_VERSION_WITH_ABORTABLE: i16 = 4;
 const FIRST_VERSION_THAT_ADDS: i16 = 5;
 
 pub async fn handle(
-    node: &Node,
-    origin: Origin<'_>,
+    caller: &Caller<'_>,
+    client_id: &str,
     request: TxnOffsetCommitRequest,
     version: i16,
 ) -> TxnOffsetCommitResponse {
+    let (node, rights) = (caller.node, caller.rights());
+    let of_both = rights
+        .demand(Write, On::TransactionalId(&request.transactional_id))
+        .and_then(|()| rights.demand(Read, On::Group(&request.group_id)));
     let (mut reply, mut offsets, at_ms) = (TxnOffsetCommitResponse::default(), Vec::new(), clock::wall_ms());
     for topic in request.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
         let catalog = node.catalog.read();
+        let found = of_both.and_then(|()| rights.topic(Read, catalog.topic_named(&topic.name), &topic.name));
         let answers = topic.partitions.iter().map(|wanted| {
             let offered = Offered {
                 partition: wanted.partition_index,
@@ -33,7 +41,7 @@ pub async fn handle(
                 metadata: wanted.committed_metadata.as_deref(),
             };
             let accepted =
-                offered.check(node, &catalog, &topic.name, (at_ms, None)).map(|it| offsets.push(it));
+                found.and_then(|topic| offered.check(node, topic, (at_ms, None))).map(|it| offsets.push(it));
             let answer =
                 TxnOffsetCommitResponsePartition::default().with_partition_index(wanted.partition_index);
             answer.with_error_code(code(&accepted))
@@ -48,7 +56,7 @@ pub async fn handle(
         let commit = CommitRequest {
             group: &request.group_id,
             identity,
-            origin,
+            origin: caller.origin(client_id),
             generation: request.generation_id,
             offsets,
         };

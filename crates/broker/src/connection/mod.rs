@@ -4,7 +4,9 @@
 //! other request waits for the replies before it, so that a client reads its own writes.
 
 mod budget;
+pub mod guests;
 mod inbox;
+mod login;
 mod outbox;
 
 use std::collections::VecDeque;
@@ -14,21 +16,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_protocol::messages::ApiKey;
-use tidelog_access::Principal;
-use tidelog_transport::{Reader, Stream, Writer};
+use tidelog_transport::{Reader, Writer};
 use tidelog_wire::extension::ExtensionRequest;
 use tidelog_wire::frame::{BadFrame, ReplyTo, Request, Unencodable};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
 pub use budget::Budget;
 use inbox::Inbox;
+use login::{Admitted, Login};
 pub use outbox::Outbox;
 
 use crate::api::{self, Caller, Pending};
 use crate::node::Node;
+use crate::security::Door;
 
 /// With this many replies owed, or replies to this many partitions, the socket is not read.
 const MAX_PENDING_WEIGHT: usize = 4096;
@@ -58,12 +60,12 @@ impl From<std::io::Error> for Close {
 }
 
 /// Dropping this future ends the connections too.
-pub async fn accept(node: Arc<Node>, socket: TcpListener, listener: Arc<str>) {
+pub async fn accept(node: Arc<Node>, socket: TcpListener, door: Arc<Door>) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             accepted = socket.accept() => match accepted {
-                Ok((stream, peer)) => drop(connections.spawn(serve(node.clone(), stream, peer, listener.clone()))),
+                Ok((stream, peer)) => drop(connections.spawn(serve(node.clone(), stream, peer, door.clone()))),
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     sleep(ACCEPT_RETRY_DELAY).await;
@@ -74,20 +76,20 @@ pub async fn accept(node: Arc<Node>, socket: TcpListener, listener: Arc<str>) {
     }
 }
 
-async fn serve(node: Arc<Node>, stream: TcpStream, peer: SocketAddr, listener: Arc<str>) {
+async fn serve(node: Arc<Node>, stream: TcpStream, peer: SocketAddr, door: Arc<Door>) {
     let _ = stream.set_nodelay(true);
     let _open = node.traffic.connection();
-    let mut stream = Stream::from(stream);
+    if let Some(admitted) = login::admit(&node, &door, stream, peer).await {
+        converse(&node, admitted, peer, &door.name).await;
+    }
+}
+
+async fn converse(node: &Node, admitted: Admitted<'_>, peer: SocketAddr, listener: &str) {
+    let Admitted { mut stream, principal, login } = admitted;
     let (reading, writing) = stream.split();
     let mut connection = Connection {
-        caller: Caller {
-            node: &node,
-            listener: &listener,
-            principal: Principal::anonymous(),
-            host: format!("/{}", peer.ip().to_canonical()),
-            connection: Default::default(),
-            watcher: Arc::new(Notify::new()),
-        },
+        caller: Caller::new(node, listener, principal, peer.ip()),
+        login,
         reading,
         writing,
         inbox: Inbox::new(&node.budget, node.config.max_request_bytes),
@@ -105,6 +107,7 @@ async fn serve(node: Arc<Node>, stream: TcpStream, peer: SocketAddr, listener: A
 
 struct Connection<'a> {
     caller: Caller<'a>,
+    login: Option<Box<Login<'a>>>,
     reading: Reader<'a>,
     writing: Writer<'a>,
     inbox: Inbox<'a>,
@@ -158,6 +161,9 @@ impl Connection<'_> {
         let Some(frame) = self.inbox.take_frame()? else { return Ok(false) };
         let traffic = &self.caller.node.traffic;
         traffic.count(&frame);
+        if let Some(login) = &self.login {
+            login.check_current(&frame)?;
+        }
         let overlaps = [ApiKey::Produce, ApiKey::OffsetCommit]
             .iter()
             .any(|key| frame.starts_with(&(*key as i16).to_be_bytes()));
@@ -180,6 +186,9 @@ impl Connection<'_> {
             }
             Ok(request) if request.key == ApiKey::OffsetCommit => {
                 self.pending.push_back(api::offset_commit::handle(&self.caller, &request).await?);
+            }
+            Ok(request) if let Some(login) = self.login.as_mut().filter(|login| login.wants(request.key)) => {
+                Box::pin(login.answer(request, &mut self.outbox.bytes)).await?;
             }
             Ok(request) => self.answer(request).await?,
             Err(fault) => api::api_versions::answer_unknown(fault, &mut self.outbox.bytes)?,

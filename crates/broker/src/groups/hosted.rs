@@ -13,6 +13,7 @@ use tidelog_wire::ErrorCode;
 use tidelog_wire::extension::skips::Cause;
 use tokio::sync::oneshot;
 
+use super::Within;
 use super::{Provisional, surroundings};
 use crate::node::Node;
 use crate::partition::Written;
@@ -147,13 +148,13 @@ impl Turn<'_> {
 
     pub fn join(
         &mut self,
-        node: &Node,
+        around: &Within<'_>,
         group: &str,
         request: JoinRequest,
     ) -> oneshot::Receiver<Provisional<JoinAnswer>> {
         let (ticket, (sender, answer)) = (self.ticket(), oneshot::channel());
         self.desk.joins.insert(ticket, sender);
-        self.shard.join(self.now, ticket, (group, request), &node.catalog, self.effects);
+        self.shard.join(self.now, ticket, (group, request), around, self.effects);
         answer
     }
 

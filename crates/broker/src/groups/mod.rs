@@ -20,6 +20,7 @@ use tokio::time::{Instant, sleep_until};
 
 use hosted::Hosted;
 pub use hosted::{SkipCounts, Turn};
+pub use surroundings::Within;
 
 use crate::clock;
 use crate::node::Node;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tidelog_access::{On, Rights};
 use tidelog_cluster::settings::{Layers, items};
 use tidelog_coordinator::{Assignor, ConsumerLimits, KnownTopic, Pace, Policy, StartPosition, Surroundings};
 
@@ -68,5 +69,30 @@ impl Surroundings for SharedCatalog {
             heartbeat_ms: settings.number("consumer.heartbeat.interval.ms"),
             assignment_ms: settings.number("consumer.assignment.interval.ms"),
         }
+    }
+}
+
+/// The metadata as one member may see it, so that its pattern matches only the topics that it may describe.
+pub struct Within<'a>(pub &'a SharedCatalog, pub Rights);
+
+impl Surroundings for Within<'_> {
+    fn topic(&self, name: &str) -> Option<KnownTopic> {
+        self.0.topic(name)
+    }
+
+    fn topic_names(&self) -> Vec<Arc<str>> {
+        self.0.topic_names().into_iter().filter(|name| self.1.sees(On::Topic(name))).collect()
+    }
+
+    fn topics_version(&self) -> u64 {
+        self.0.topics_version()
+    }
+
+    fn policy(&self, group: &str) -> Policy {
+        self.0.policy(group)
+    }
+
+    fn pace(&self, group: &str) -> Pace {
+        self.0.pace(group)
     }
 }

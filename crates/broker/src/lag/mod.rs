@@ -17,17 +17,18 @@ use tidelog_watch::{Subject, Survey, Watch};
 use tidelog_web::Families;
 use tidelog_wire::Refusal;
 
-pub use gather::{OwnAlerts, OwnHistory, OwnLag, alerts, history, report};
+pub use gather::{OwnAlerts, OwnHistory, OwnLag};
 pub use load::OwnLoad;
 pub use logs::MeasureLogs;
-pub use source::Source;
+pub use source::{Sight, Source};
 
 use crate::Config;
 use crate::node::Node;
 
 pub fn web_settings(config: &Config, address: SocketAddr) -> tidelog_web::Settings {
     let settings = config.layers();
-    let own_url = || format!("http://{}", config.http.seen_from_outside(address.port()));
+    let scheme = if config.security.http.tls.is_some() { "https" } else { "http" };
+    let own_url = || format!("{scheme}://{}", config.http.seen_from_outside(address.port()));
     tidelog_web::Settings {
         address,
         url: settings.text("http.advertised.url").unwrap_or_else(own_url),

@@ -1,21 +1,32 @@
 //! How a connection between nodes begins: each side proves to be the node, of the cluster, that was meant.
+//!
+//! Each then signs both sides' random numbers with the cluster's secret. The caller goes first, so that a stranger
+//! who calls is given nothing to guess the secret from.
 
 use std::io::{self, ErrorKind};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
+use tidelog_access::random;
 use tidelog_quorum::VoterId;
+use tidelog_transport::Stream;
 use tidelog_wire::{BrokerId, kafka_uuid};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use uuid::Uuid;
 
 use super::{Seeds, receive, send};
+use crate::security::PeerTrust;
 
 /// Both sides open with this and their version, in every version to come.
 const MAGIC: &[u8; 8] = b"TIDELOG\n";
 const VERSION: u32 = 1;
 const MAX_GREETING_BYTES: u32 = 4096;
+const TLS_ALERT: u8 = 0x15;
+const TLS_HANDSHAKE: u8 = 0x16;
+
+type Nonce = [u8; 16];
+type Proof = Option<Vec<u8>>;
 
 /// Who this node is.
 #[derive(Debug)]
@@ -25,6 +36,7 @@ pub struct Identity {
     /// Unknown until it has first joined.
     pub cluster: OnceLock<Uuid>,
     pub seeds: Seeds,
+    pub trust: Arc<PeerTrust>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +46,8 @@ pub enum Purpose {
     Pulses,
     Replication,
     Queries,
+    /// Kafka's protocol, on behalf of a visitor of the caller's console.
+    Guest,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,11 +65,14 @@ fn mistake(cause: String) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, cause)
 }
 
-async fn exchange_versions(stream: &mut TcpStream) -> io::Result<()> {
-    stream.set_nodelay(true)?;
+async fn exchange_versions(stream: &mut Stream) -> io::Result<()> {
     stream.write_all(&[&MAGIC[..], &VERSION.to_be_bytes()].concat()).await?;
-    let mut magic = [0; MAGIC.len()];
-    stream.read_exact(&mut magic).await?;
+    stream.flush().await?;
+    let mut magic = [stream.read_u8().await?; MAGIC.len()];
+    if let TLS_ALERT | TLS_HANDSHAKE = magic[0] {
+        return Err(mistake("it uses TLS, and this node's security.inter.broker.protocol does not".into()));
+    }
+    stream.read_exact(&mut magic[1..]).await?;
     if magic != *MAGIC {
         return Err(mistake("it does not speak Tidelog's node-to-node protocol".into()));
     }
@@ -65,6 +82,11 @@ async fn exchange_versions(stream: &mut TcpStream) -> io::Result<()> {
             "it speaks version {other} of the node-to-node protocol, and this node speaks version {VERSION}"
         ))),
     }
+}
+
+/// What the caller, or else the one called, signs.
+fn statement(by_caller: bool, stream: &Stream, nonces: [Nonce; 2], greeting: &Greeting) -> Vec<u8> {
+    postcard::to_stdvec(&(by_caller, stream.binding(), nonces, greeting)).expect("plain data serialises")
 }
 
 impl Identity {
@@ -79,22 +101,43 @@ impl Identity {
 
     pub(super) async fn greet(
         &self,
-        stream: &mut TcpStream,
+        (socket, host): (TcpStream, &str),
         (to, to_directory): (BrokerId, Option<Uuid>),
         purpose: Purpose,
-    ) -> io::Result<()> {
-        exchange_versions(stream).await?;
+    ) -> io::Result<Stream> {
+        socket.set_nodelay(true)?;
+        let mut stream = match self.trust.tls().map_err(|error| mistake(error.to_string()))? {
+            Some((_, connector)) => connector.connect(host, socket).await?,
+            None => socket.into(),
+        };
+        exchange_versions(&mut stream).await?;
         let cluster = self.cluster.get().copied();
-        send(stream, &Greeting { from: self.voter, run: self.run, purpose, cluster, to, to_directory })
-            .await?;
-        let verdict: Result<(), String> = receive(stream, MAX_GREETING_BYTES).await?;
-        verdict.map_err(|cause| mistake(cause.escape_debug().to_string()))
+        let greeting = Greeting { from: self.voter, run: self.run, purpose, cluster, to, to_directory };
+        let nonces: [Nonce; 2] = [random(), receive(&mut stream, MAX_GREETING_BYTES).await?];
+        let proof = self.trust.prove(&statement(true, &stream, nonces, &greeting));
+        send(&mut stream, &(&greeting, nonces[0], proof)).await?;
+        let verdict: Result<Proof, String> = receive(&mut stream, MAX_GREETING_BYTES).await?;
+        let proof = verdict.map_err(|cause| mistake(cause.escape_debug().to_string()))?;
+        let judged = self.trust.judge(&statement(false, &stream, nonces, &greeting), proof.as_deref());
+        judged.map(|()| stream).map_err(|what| mistake(format!("node {to} has {what}")))
     }
 
-    pub(super) async fn be_greeted(&self, stream: &mut TcpStream) -> io::Result<Greeting> {
-        exchange_versions(stream).await?;
-        let greeting: Greeting = receive(stream, MAX_GREETING_BYTES).await?;
+    pub(super) async fn be_greeted(&self, socket: TcpStream) -> io::Result<(Greeting, Stream)> {
+        socket.set_nodelay(true)?;
+        let mut stream = match self.trust.tls().map_err(|error| mistake(error.to_string()))? {
+            Some((acceptor, _)) => acceptor.accept(socket).await?,
+            None => socket.into(),
+        };
+        exchange_versions(&mut stream).await?;
+        let own: Nonce = random();
+        send(&mut stream, &own).await?;
+        let (greeting, theirs, proof): (Greeting, Nonce, Proof) =
+            receive(&mut stream, MAX_GREETING_BYTES).await?;
+        let [called, answered] = [true, false].map(|side| statement(side, &stream, [theirs, own], &greeting));
         let verdict = match (greeting.cluster, self.cluster.get()) {
+            _ if let Err(what) = self.trust.judge(&called, proof.as_deref()) => {
+                Err(format!("node {} has {what}", greeting.from.node))
+            }
             (Some(theirs), Some(own)) if theirs != *own => Err(format!(
                 "node {} belongs to cluster {}, and node {} to another cluster, {}",
                 self.node(),
@@ -105,13 +148,13 @@ impl Identity {
             _ if greeting.to != self.node() => {
                 Err(format!("node {} is at the address given for node {}", self.node(), greeting.to))
             }
-            _ => Ok(()),
+            _ => Ok(proof.and_then(|_| self.trust.prove(&answered))),
         };
         // Calls to this node's wiped self are expected until it has taken that one's place.
         if verdict.is_ok() && greeting.to_directory.is_some_and(|meant| meant != self.voter.directory) {
             return Err(ErrorKind::NotFound.into());
         }
-        send(stream, &verdict).await?;
-        verdict.map(|()| greeting).map_err(mistake)
+        send(&mut stream, &verdict).await?;
+        verdict.map(|_| (greeting, stream)).map_err(mistake)
     }
 }

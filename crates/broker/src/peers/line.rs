@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidelog_quorum::VoterId;
+use tidelog_transport::Stream;
 use tidelog_wire::BrokerId;
+use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use uuid::Uuid;
@@ -21,10 +23,11 @@ pub async fn dial(
     to: (BrokerId, Option<Uuid>),
     address: &str,
     purpose: Purpose,
-) -> io::Result<TcpStream> {
+) -> io::Result<Stream> {
     let attempt = async {
-        let mut stream = TcpStream::connect(me.address_of(to.0, address)).await?;
-        me.greet(&mut stream, to, purpose).await.map(|()| stream)
+        let address = me.address_of(to.0, address);
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host.trim_matches(['[', ']']));
+        me.greet((TcpStream::connect(address).await?, host), to, purpose).await
     };
     timeout(DIAL_TIMEOUT, attempt).await?
 }
@@ -36,7 +39,7 @@ pub struct Line {
     to: (BrokerId, Option<Uuid>),
     address: String,
     purpose: Purpose,
-    stream: Option<TcpStream>,
+    stream: Option<Stream>,
 }
 
 impl Line {
@@ -61,9 +64,9 @@ impl Line {
     }
 
     /// Returns when the other end closes an idle line.
-    pub async fn closed(&self) {
-        match &self.stream {
-            Some(stream) => drop(stream.peek(&mut [0]).await),
+    pub async fn closed(&mut self) {
+        match &mut self.stream {
+            Some(stream) => drop(stream.read(&mut [0]).await),
             None => std::future::pending().await,
         }
     }

@@ -14,9 +14,9 @@ use std::io;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tidelog_transport::Stream;
 use tidelog_wire::Refusal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use crate::control::{Business, Outcome, Pulse};
 
@@ -36,15 +36,16 @@ pub enum Reply {
     Controller(Result<Outcome, Refusal>),
 }
 
-pub async fn send(stream: &mut TcpStream, message: &impl Serialize) -> io::Result<()> {
+pub async fn send(stream: &mut Stream, message: &impl Serialize) -> io::Result<()> {
     let mut frame = postcard::to_extend(message, vec![0; 4]).expect("plain data serialises");
     let size = frame.len() as u32 - 4;
     frame[..4].copy_from_slice(&size.to_be_bytes());
-    stream.write_all(&frame).await
+    stream.write_all(&frame).await?;
+    stream.flush().await
 }
 
 /// Memory follows the bytes that arrive, not the size that was declared.
-pub async fn receive<T: DeserializeOwned>(stream: &mut TcpStream, max_bytes: u32) -> io::Result<T> {
+pub async fn receive<T: DeserializeOwned>(stream: &mut Stream, max_bytes: u32) -> io::Result<T> {
     let size = stream.read_u32().await?;
     if size > max_bytes {
         return Err(io::Error::other(format!("a message of {size} bytes is too large")));

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tidelog_transport::Stream;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -18,13 +19,14 @@ const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 pub const MAX_IDLE: Duration = Duration::from_secs(600);
 
 /// It leaves this thread, so that record bytes never delay a heartbeat.
-pub type IncomingLink = (Greeting, std::net::TcpStream);
+pub type IncomingLink = (Greeting, Stream);
 
 /// Where the connections go that are served on other threads.
 #[derive(Clone)]
 pub struct Handoffs {
     pub replication: mpsc::Sender<IncomingLink>,
     pub queries: mpsc::Sender<IncomingLink>,
+    pub guests: mpsc::Sender<Stream>,
 }
 
 pub async fn serve(control: Control, socket: TcpListener, links: Handoffs) {
@@ -46,15 +48,16 @@ pub async fn serve(control: Control, socket: TcpListener, links: Handoffs) {
     }
 }
 
-async fn converse(control: &Control, mut stream: TcpStream, links: &Handoffs) -> io::Result<()> {
-    let greeting = timeout(GREETING_TIMEOUT, control.me.be_greeted(&mut stream)).await??;
+async fn converse(control: &Control, socket: TcpStream, links: &Handoffs) -> io::Result<()> {
+    let (greeting, mut stream) = timeout(GREETING_TIMEOUT, control.me.be_greeted(socket)).await??;
     let elsewhere = match greeting.purpose {
         Purpose::Replication => Some(&links.replication),
         Purpose::Queries => Some(&links.queries),
+        Purpose::Guest => return links.guests.try_send(stream).map_err(io::Error::other),
         Purpose::Calls | Purpose::Pulses => None,
     };
     if let Some(elsewhere) = elsewhere {
-        return elsewhere.try_send((greeting, stream.into_std()?)).map_err(io::Error::other);
+        return elsewhere.try_send((greeting, stream)).map_err(io::Error::other);
     }
     let pulsing = (greeting.purpose == Purpose::Pulses).then(|| control.pulses.note_caller(greeting.run));
     let ended = answer_calls(control, &greeting, &mut stream).await;
@@ -65,7 +68,7 @@ async fn converse(control: &Control, mut stream: TcpStream, links: &Handoffs) ->
     ended
 }
 
-async fn answer_calls(control: &Control, caller: &Greeting, stream: &mut TcpStream) -> io::Result<()> {
+async fn answer_calls(control: &Control, caller: &Greeting, stream: &mut Stream) -> io::Result<()> {
     loop {
         let reply = match timeout(MAX_IDLE, receive(stream, MAX_CALL_BYTES)).await?? {
             Call::Raft(request) => {

@@ -13,10 +13,9 @@ use std::time::Duration;
 use bytes::{Buf, BytesMut};
 use parking_lot::Mutex;
 use tidelog_replica::{Message, Outgoing, Received};
+use tidelog_transport::{Reader, Stream, Writer};
 use tidelog_wire::{BrokerId, PartitionId};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
-use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -48,7 +47,7 @@ struct Link<'a> {
 }
 
 /// Returns when the link has broken. It may be cancelled.
-pub(super) async fn run(node: &Node, host: &Host, peer: BrokerId, mut stream: TcpStream) {
+pub(super) async fn run(node: &Node, host: &Host, peer: BrokerId, mut stream: Stream) {
     let link = Link { node, host, peer, outlet: host.outlets.open(peer), resting: Mutex::default() };
     link.reset_replicas();
     let (reading, writing) = stream.split();
@@ -69,7 +68,7 @@ impl Link<'_> {
         }
     }
 
-    async fn receive(&self, mut socket: ReadHalf<'_>) -> io::Result<Infallible> {
+    async fn receive(&self, mut socket: Reader<'_>) -> io::Result<Infallible> {
         let mut buffer = BytesMut::new();
         loop {
             while let Some(size) = buffer.first_chunk().map(|size| u32::from_be_bytes(*size) as usize)
@@ -124,7 +123,7 @@ impl Link<'_> {
         }
     }
 
-    async fn send(&self, mut socket: WriteHalf<'_>) -> io::Result<Infallible> {
+    async fn send(&self, mut socket: Writer<'_>) -> io::Result<Infallible> {
         let quiet_limit = self.node.config.session_timeout / 4;
         let (mut gathered, mut last_write) = (Vec::new(), Instant::now());
         let mut timer = pin!(sleep(quiet_limit));
@@ -156,6 +155,7 @@ impl Link<'_> {
                 }
             }
             socket.write_all_buf(&mut Buf::chain(&gathered[..], records)).await?;
+            socket.flush().await?;
             gathered.clear();
             last_write = Instant::now();
         }

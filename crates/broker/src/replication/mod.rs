@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidelog_cluster::Command;
+use tidelog_transport::Stream;
 use tidelog_wire::BrokerId;
-use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -29,7 +29,7 @@ const COMMANDS_AT_ONCE: usize = 20_000;
 /// Of two brokers, the one with the lower id dials.
 pub async fn keep_links(node: Arc<Node>, host: Arc<Host>, mut incoming: mpsc::Receiver<IncomingLink>) {
     let (mut changes, mut tasks) = (node.catalog.changes(), JoinSet::new());
-    let mut peers = BTreeMap::<BrokerId, mpsc::Sender<TcpStream>>::new();
+    let mut peers = BTreeMap::<BrokerId, mpsc::Sender<Stream>>::new();
     loop {
         let others: Vec<_> =
             node.catalog.read().image.brokers().keys().copied().filter(|id| *id != node.id).collect();
@@ -47,7 +47,7 @@ pub async fn keep_links(node: Arc<Node>, host: Arc<Host>, mut incoming: mpsc::Re
             Some((greeting, stream)) = incoming.recv() => {
                 let peer = BrokerId(greeting.from.node);
                 let is_registered = node.catalog.read().image.brokers().get(&peer).is_some_and(|it| it.run == greeting.run);
-                if is_registered && let (Some(link), Ok(stream)) = (peers.get(&peer), TcpStream::from_std(stream)) {
+                if is_registered && let (Some(link), Ok(stream)) = (peers.get(&peer), stream.adopt()) {
                     let _ = link.try_send(stream);
                 }
             }
@@ -56,7 +56,7 @@ pub async fn keep_links(node: Arc<Node>, host: Arc<Host>, mut incoming: mpsc::Re
 }
 
 /// Ends when `streams` does. A new stream takes the place of one that only seems to be alive.
-async fn keep_link(node: Arc<Node>, host: Arc<Host>, peer: BrokerId, mut streams: mpsc::Receiver<TcpStream>) {
+async fn keep_link(node: Arc<Node>, host: Arc<Host>, peer: BrokerId, mut streams: mpsc::Receiver<Stream>) {
     let mut next = None;
     loop {
         let linked = async {
@@ -77,7 +77,7 @@ async fn keep_link(node: Arc<Node>, host: Arc<Host>, peer: BrokerId, mut streams
     }
 }
 
-async fn dial(node: &Node, peer: BrokerId) -> TcpStream {
+async fn dial(node: &Node, peer: BrokerId) -> Stream {
     loop {
         if let Ok(stream) = node.dial(peer, Purpose::Replication).await {
             return stream;

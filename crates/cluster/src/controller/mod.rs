@@ -1,5 +1,6 @@
 //! The controller: it turns commands into metadata records, or refuses them.
 
+mod access;
 mod brokers;
 mod configs;
 mod leadership;
@@ -14,6 +15,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use tidelog_wire::{BrokerId, ErrorCode, PartitionId, ProducerId, Refusal, TopicId};
 
+pub use access::AccessChange;
 pub use brokers::Registration;
 pub use configs::ConfigEdit;
 pub use leadership::{Election, LogEnd};
@@ -55,6 +57,7 @@ pub enum Command {
     Reassign(PartitionId, Option<Vec<BrokerId>>),
     /// Returns every partition that can be to its preferred leader.
     RestoreLeaders,
+    Access(AccessChange),
     /// Does nothing unless the key holds `expected`.
     Note {
         key: String,
@@ -68,6 +71,7 @@ pub enum Answer {
     Done,
     Topic { id: TopicId, partitions: usize, replicas: usize },
     ProducerIds(Range<ProducerId>),
+    Acls(Vec<tidelog_access::Acl>),
 }
 
 type Decision<T = ()> = Result<T, Refusal>;
@@ -125,6 +129,7 @@ impl Controller {
             Command::ReportLogEnd(id, broker, end) => self.note_log_end(id, broker, end)?,
             Command::Elect(id, election) => self.elect(id, election)?,
             Command::Reassign(id, target) => self.reassign(id, target)?,
+            Command::Access(change) => return self.change_access(change),
             Command::RestoreLeaders => self.restore_leaders(),
             Command::Note { key, expected, text } => self.note(key, expected.as_ref(), text)?,
         }

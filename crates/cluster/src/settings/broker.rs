@@ -7,11 +7,16 @@ const POSITIVE: Kind = Kind::at_least(1);
 const COUNT: Kind = Kind::at_least(0);
 const REPLICAS: Kind = Int(1, i16::MAX as i32);
 
-const fn fixed(name: &'static str, kind: Kind, default: &'static str, doc: &'static str) -> Setting {
+pub(super) const fn fixed(
+    name: &'static str,
+    kind: Kind,
+    default: &'static str,
+    doc: &'static str,
+) -> Setting {
     Setting { default: Some(default), ..optional(name, kind, doc) }
 }
 
-const fn optional(name: &'static str, kind: Kind, doc: &'static str) -> Setting {
+pub(super) const fn optional(name: &'static str, kind: Kind, doc: &'static str) -> Setting {
     Setting { name, kind, default: None, doc, synonyms: &[], dynamic: false }
 }
 
@@ -63,12 +68,12 @@ pub(super) static OWN: &[Setting] = &[
     optional("http.advertised.url", Text, "The URL by which people reach the HTTP routes. Links in alerts start with it."),
     fixed("http.allow.remote.changes", Flag, "false",
         "For development: whether anybody who reaches an HTTP address other than loopback may read records and change things."),
-    fixed("http.listener", Text, "127.0.0.1:9308", "The address of the HTTP routes."),
+    fixed("http.listener", Text, "127.0.0.1:9308", "The address of the HTTP routes, after https:// for TLS."),
     fixed("lag.window.ms", Int(600, 3_600_000), "60000", "How long a group's trouble must last before it is a fault."),
     fixed("leader.imbalance.check.interval.seconds", Int(1, 86_400), "10", "How often leadership returns to the preferred replicas."),
     live("leader.replication.throttled.rate", Long(0),
         "The bytes a second at which this broker fills the replicas that a reassignment adds."),
-    optional("listener.security.protocol.map", Text, "The protocol of each named listener. Only PLAINTEXT is served."),
+    optional("listener.security.protocol.map", Text, "The protocol of each named listener."),
     fixed("listeners", Text, "PLAINTEXT://127.0.0.1:9092", "The addresses on which clients are served."),
     fixed("log.checkpoint.interval.ms", Long(1), "30000", "How often every log is synced and its state saved."),
     fixed("log.cleaner.backoff.ms", Long(0), "15000", "How long compaction rests when it has nothing to do."),

@@ -12,11 +12,11 @@ pub enum Foreign {
 /// Names, or prefixes that end in a dot; what they ask for; and the values that ask for nothing.
 #[rustfmt::skip]
 const LACKING: &[(&[&str], &str, &[&str])] = &[
-    (&["ssl.", "security.providers"], "TLS", &["none"]),
-    (&["sasl.", "delegation.token.", "principal.builder.class", "connections.max.reauth.ms"], "authentication", &["0"]),
-    (&["listener.name."], "security settings for each listener", &[]),
-    (&["security.inter.broker.protocol"], "TLS or authentication", &["PLAINTEXT"]),
-    (&["authorizer.class.name", "super.users", "allow.everyone.if.no.acl.found"], "authorization", &[]),
+    (&["ssl.engine.factory.class", "ssl.provider", "security.providers"], "TLS plug-ins", &[]),
+    (&["sasl.server.callback.handler.class", "principal.builder.class"], "authentication plug-ins",
+        &["org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder"]),
+    (&["delegation.token."], "delegation tokens", &[]),
+    (&["listener.name."], "a value of its own for one listener", &[]),
     (&["create.topic.policy.class.name", "alter.config.policy.class.name"], "policy plug-ins", &[]),
     (&["client.quota.callback.class"], "quotas", &[]),
     (&["max.connections", "max.connections.", "max.connection.creation.rate"], "limits on connections", &["2147483647"]),
@@ -30,15 +30,16 @@ const LACKING: &[(&[&str], &str, &[&str])] = &[
 const MOOT_PREFIXES: &str = "add.partitions.to.txn. alter.log.dirs. controller.performance. controller.quorum. \
     controller.quota. errors.deadletterqueue. group.coordinator. group.share. group.streams. \
     internal.metadata. kafka.metrics. log.cleaner.io. metadata.log. metadata.max. metrics. quota.window. \
-    remote.fetch. remote.list. remote.log. replica.fetch. replica.socket. replication.quota. share.coordinator. \
+    remote.fetch. remote.list. remote.log. replica.fetch. replica.socket. replication.quota. \
+    sasl.client. sasl.kerberos. sasl.login. sasl.mechanism. sasl.oauthbearer. share.coordinator. \
     share.fetch. socket.connection. unstable. zookeeper.";
 
 const MOOT: &str = "background.threads broker.heartbeat.interval.ms \
-    broker.id.generation.enable connection.failed.authentication.delay.ms \
+    broker.id.generation.enable \
     controlled.shutdown.enable controller.socket.timeout.ms \
     delete.records.purgatory.purge.interval.requests early.start.listeners fetch.purgatory.purge.interval.requests \
     group.consumer.assignor.offload.enable group.consumer.regex.refresh.interval.ms \
-    follower.fetch.last.tiered.offset.enable initial.broker.registration.timeout.ms inter.broker.listener.name \
+    follower.fetch.last.tiered.offset.enable initial.broker.registration.timeout.ms \
     inter.broker.protocol.version leader.imbalance.per.broker.percentage \
     log.cleaner.threads log.dir.failure.timeout.ms log.flush.offset.checkpoint.interval.ms \
     log.flush.scheduler.interval.ms log.flush.start.offset.checkpoint.interval.ms log.initial.task.delay.ms \
@@ -50,7 +51,10 @@ const MOOT: &str = "background.threads broker.heartbeat.interval.ms \
     server.max.startup.time.ms socket.listen.backlog.size socket.receive.buffer.bytes socket.send.buffer.bytes \
     telemetry.max.bytes transaction.abort.timed.out.transaction.cleanup.interval.ms \
     transaction.partition.verification.enable transaction.remove.expired.transaction.cleanup.interval.ms \
-    transaction.state.log.load.buffer.size unclean.leader.election.interval.ms";
+    transaction.state.log.load.buffer.size \
+    ssl.allow.dn.changes ssl.allow.san.changes ssl.key.password ssl.keymanager.algorithm ssl.keystore.password \
+    ssl.protocol ssl.secure.random.implementation ssl.trustmanager.algorithm ssl.truststore.password \
+    unclean.leader.election.interval.ms";
 
 pub(super) fn moot_names() -> impl Iterator<Item = &'static str> {
     MOOT.split_whitespace()

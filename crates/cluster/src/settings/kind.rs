@@ -10,6 +10,8 @@ pub enum Kind {
     Long(i64),
     Ratio,
     Text,
+    /// Text that no listing shows.
+    Secret,
     OneOf(&'static [&'static str]),
     ListOf(&'static [&'static str]),
     /// `partition:broker` pairs, or `*`.
@@ -52,7 +54,7 @@ impl Kind {
                 value.parse().is_ok_and(|number| (0.0..=1.0).contains(&number)),
                 "a number from 0 to 1".into(),
             ),
-            Self::Text => return Ok(()),
+            Self::Text | Self::Secret => return Ok(()),
             Self::OneOf(words) => (words.contains(&value), format!("one of {}", words.join(", "))),
             Self::ListOf(words) => {
                 let known = value.split(',').all(|item| words.contains(&item.trim()));
@@ -72,7 +74,7 @@ impl Kind {
             Self::Flag | Self::Off(_) => value.to_ascii_lowercase(),
             Self::Int(..) | Self::Long(_) => value.parse::<i64>().unwrap_or_default().to_string(),
             Self::Ratio => format!("{:?}", value.parse::<f64>().unwrap_or_default()),
-            Self::Text | Self::OneOf(_) => value.to_owned(),
+            Self::Text | Self::Secret | Self::OneOf(_) => value.to_owned(),
             Self::ListOf(_) | Self::Replicas => items(value).collect::<Vec<_>>().join(","),
         }
     }

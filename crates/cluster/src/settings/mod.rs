@@ -5,6 +5,7 @@ mod foreign;
 mod group;
 mod kind;
 mod layers;
+mod security;
 mod topic;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ pub use foreign::{Foreign, foreign};
 pub use group::GROUP;
 pub use kind::{Kind, items};
 pub use layers::{Layers, Origin, Source};
+pub use security::is_secret;
 pub use topic::TOPIC;
 
 /// The longest string that every version of the protocol can carry.
@@ -56,7 +58,10 @@ pub static BROKER: LazyLock<BTreeMap<&str, Setting>> = LazyLock::new(|| {
         let default = setting.default.filter(|_| setting.synonyms.len() == 1);
         Some(Setting { name, default, synonyms: &[], ..*setting })
     });
-    defaults.chain(broker::OWN.iter().copied()).map(|setting| (setting.name, setting)).collect()
+    defaults
+        .chain(broker::OWN.iter().chain(security::SECURITY).copied())
+        .map(|setting| (setting.name, setting))
+        .collect()
 });
 
 fn of_topic(name: &str) -> Option<&'static Setting> {

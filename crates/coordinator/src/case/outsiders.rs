@@ -27,7 +27,13 @@ const RUNNING_FOR_MS: u64 = 120_000;
 impl Origin<'_> {
     pub fn actor(&self, user: &str) -> Actor {
         let short = |text: &str| text[..text.floor_char_boundary(256)].to_owned();
-        Actor { user: short(user), client_id: self.client_id.to_owned(), host: self.host.to_owned() }
+        let principal = self.connection.principal().map(str::to_owned);
+        Actor {
+            user: short(user),
+            client_id: self.client_id.to_owned(),
+            host: self.host.to_owned(),
+            principal,
+        }
     }
 }
 

@@ -117,10 +117,7 @@ impl Entry {
             EventKind::SetAside => "Commits set aside",
         };
         let moves = (!event.moves.is_empty()).then(|| counted(event.moves.len(), "partition"));
-        let by = event.by.as_ref().map(|by| {
-            let who = if by.user.is_empty() { &by.client_id } else { &by.user };
-            format!("by {who}@{}", by.host.trim_start_matches('/'))
-        });
+        let by = event.by.as_ref().map(|by| format!("by {by}"));
         let how = Some(event.detail.clone()).filter(|it| !it.is_empty());
         let undo = (event.kind.can_be_undone() && moves.is_some()).then_some(event.id);
         let kind = if undo.is_some() { Kind::Reset } else { Kind::Other };

@@ -147,6 +147,7 @@ impl Page {
                             None => " · read-only monitor",
                         }
                     }
+                    @if let Some(principal) = &visit.site.principal { p { "Logged in as " (text::name(principal.name())) } }
                     p { "Times are UTC · " a href="api/v1/" { "API" } " · v" (env!("CARGO_PKG_VERSION")) }
                 }
             }

@@ -20,7 +20,6 @@ mod text;
 mod topics;
 mod visit;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -33,7 +32,6 @@ use tokio::time::timeout;
 
 use self::layout::{ASSETS, Page};
 use self::visit::{Fault, Outcome, Visit};
-use crate::Site;
 
 /// How many pages are made at once.
 pub(crate) const MAX_VISITS: usize = 8;
@@ -42,14 +40,14 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'self'; frame-ancestors 'none'";
 
-type Route = MethodRouter<Arc<Site>>;
+type Route = MethodRouter;
 
 /// The ledger of skips tells a group's readers from tools by their client ids.
 pub(crate) fn own(kafka: Config) -> Config {
     Config { client_id: "tidelog-console".to_owned(), patience: PATIENCE / 4, ..kafka }
 }
 
-pub(crate) fn routes() -> Router<Arc<Site>> {
+pub(crate) fn routes() -> Router {
     let pages = Router::new()
         .route("/", page(groups::show))
         .route("/groups", page(groups::show))

@@ -17,7 +17,7 @@ use tidelog_wire::{ErrorCode, Refusal};
 
 use super::layout::{Page, Section};
 use super::{link, text};
-use crate::reply::{Problem, query};
+use crate::reply::{Problem, is_denial, query};
 use crate::{Site, guard};
 
 pub type Outcome<T> = Result<T, Fault>;
@@ -35,11 +35,12 @@ pub struct Visit {
     objection_to_host: Option<&'static str>,
 }
 
-impl FromRequestParts<Arc<Site>> for Visit {
+impl FromRequestParts<()> for Visit {
     type Rejection = Problem;
 
-    async fn from_request_parts(request: &mut Parts, site: &Arc<Site>) -> Result<Self, Problem> {
-        let parts = Path::from_request_parts(request, site).await;
+    async fn from_request_parts(request: &mut Parts, (): &()) -> Result<Self, Problem> {
+        let site = request.extensions.get::<Arc<Site>>().expect("the guard came first").clone();
+        let parts = Path::from_request_parts(request, &()).await;
         let Path(parts) = parts.map_err(|error| Problem::new(StatusCode::BAD_REQUEST, error))?;
         let mut query: BTreeMap<String, String> = query(&request.uri)?;
         query.retain(|_, value| !value.trim().is_empty());
@@ -112,6 +113,7 @@ impl Visit {
     pub fn may_change(&self) -> Outcome<()> {
         let objection = match self.is_monitor() {
             true => Some("a monitor only reads the cluster that it watches"),
+            false if self.site.principal.is_some() => None,
             false => guard::object_to_address(&self.site.settings).or(self.objection_to_host),
         };
         objection.map_or(Ok(()), |why| Err(Fault::new(StatusCode::FORBIDDEN, why)))
@@ -120,6 +122,7 @@ impl Visit {
     /// Another site must not read records by pointing a name of its own at this address.
     pub fn may_read_records(&self) -> Outcome<()> {
         let objection = guard::object_to_records(&self.site.settings).or(self.objection_to_host);
+        let objection = objection.filter(|_| self.site.principal.is_none());
         objection.map_or(Ok(()), |why| Err(Fault::new(StatusCode::FORBIDDEN, why)))
     }
 }
@@ -159,6 +162,7 @@ impl Fault {
     pub fn page(&self, visit: &Visit) -> Page {
         let title = match self.status {
             StatusCode::NOT_FOUND => "Not found",
+            StatusCode::FORBIDDEN => "Not allowed",
             StatusCode::SERVICE_UNAVAILABLE => "No answer",
             _ => "That did not work",
         };
@@ -190,6 +194,7 @@ impl From<ClientError> for Fault {
             | ClientError::UnknownPartition { .. }
             | ClientError::UnknownGroup(_)
             | ClientError::Refused { code: ErrorCode::GroupIdNotFound, .. } => StatusCode::NOT_FOUND,
+            ClientError::Refused { code, .. } if is_denial(*code) => StatusCode::FORBIDDEN,
             ClientError::Refused { .. } | ClientError::NotTidelog { .. } => StatusCode::BAD_REQUEST,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };

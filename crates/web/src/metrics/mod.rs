@@ -8,7 +8,7 @@ use axum::http::Uri;
 use serde::Deserialize;
 use tidelog_lag::Selection;
 
-use crate::reply::{Reply, query};
+use crate::reply::{Reply, is_denial, query};
 use crate::{Scope, State};
 
 const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -45,7 +45,13 @@ pub(crate) async fn serve(site: State, uri: Uri) -> Reply {
     let node = source.node_id().filter(|_| scope == Scope::Node);
     let report =
         site.report(Selection { brief: !settings.families.partitions, ..Selection::default() }, scope);
-    let data = async { tokio::try_join!(report, source.cluster(scope), source.alerts(scope)) };
+    let alerts = async {
+        source
+            .alerts(scope)
+            .await
+            .or_else(|it| if is_denial(it.code) { Ok(Default::default()) } else { Err(it) })
+    };
+    let data = async { tokio::try_join!(report, source.cluster(scope), alerts) };
     site.stream(CONTENT_TYPE, data, move |(report, cluster, alerts), out| {
         let mut text = text::Text::new(out);
         groups::write(&mut text, &settings, report, alerts);

@@ -94,6 +94,20 @@ pub struct Actor {
     pub user: String,
     pub client_id: String,
     pub host: String,
+    /// Who had logged in, or shown a certificate.
+    pub principal: Option<String>,
+}
+
+/// Who, where from, and as which principal.
+impl std::fmt::Display for Actor {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let name = if self.user.is_empty() { &self.client_id } else { &self.user };
+        let host = self.host.trim_start_matches('/');
+        match &self.principal {
+            Some(principal) => write!(formatter, "{principal} ({name}@{host})"),
+            None => write!(formatter, "{name}@{host}"),
+        }
+    }
 }
 
 /// `None` is no commit.

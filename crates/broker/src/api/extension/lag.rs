@@ -6,28 +6,27 @@ use tidelog_web::Scope;
 use tidelog_wire::Refusal;
 
 use super::{Caller, Serve};
-use crate::lag;
 
 impl Serve for Selection {
     async fn serve(self, caller: &Caller<'_>, _: &str) -> Result<Report, Refusal> {
-        Ok(lag::report(caller.node, self, Scope::Cluster).await)
+        caller.sight().lag(self, Scope::Cluster).await
     }
 }
 
 impl Serve for HistoryOf {
     async fn serve(self, caller: &Caller<'_>, _: &str) -> Result<History, Refusal> {
-        Ok(lag::history(caller.node, self.group).await)
+        caller.sight().history(self.group).await
     }
 }
 
 impl Serve for ListAlerts {
     async fn serve(self, caller: &Caller<'_>, _: &str) -> Result<Alerts, Refusal> {
-        Ok(lag::alerts(caller.node, Scope::Cluster).await)
+        caller.sight().alerts(Scope::Cluster).await
     }
 }
 
 impl Serve for AlertAction {
     async fn serve(self, caller: &Caller<'_>, _: &str) -> Result<(), Refusal> {
-        caller.node.watch.act(caller.node, self).await
+        caller.sight().act(self).await
     }
 }

@@ -18,7 +18,7 @@ const WAIT: Duration = Duration::from_millis(200);
 
 impl Serve for GetSkips {
     async fn serve(self, caller: &Caller<'_>, _: &str) -> Result<Vec<Skip>, Refusal> {
-        gather_skips(caller.node, &self.group).await
+        caller.sight().skips(self.group).await
     }
 }
 

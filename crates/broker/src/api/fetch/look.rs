@@ -1,5 +1,6 @@
 //! What a fetch finds in its partitions at one moment.
 
+use tidelog_access::Operation;
 use tidelog_coordinator::Client;
 use tidelog_replica::Replica;
 use tidelog_storage::{AbortedIndex, Read, ReadLimits, Slice};
@@ -8,7 +9,7 @@ use tidelog_wire::{BrokerId, ErrorCode, LeaderEpoch, Offset, ProducerId};
 use tokio::task::block_in_place;
 
 use super::session::{Key, Session, TopicRef, Want};
-use crate::api::Caller;
+use crate::api::{Caller, Demand};
 use crate::clock;
 
 pub(super) struct Seen {
@@ -62,7 +63,8 @@ fn at_one(
     let (rack, read_committed) = (session.rack.as_deref(), session.read_committed);
     let (partition, nearby) = {
         let catalog = caller.node.catalog.read();
-        let topic = key.topic.find(&catalog)?;
+        let topic =
+            caller.rights().topic(Operation::Read, key.topic.find(&catalog), key.topic.name_and_id().0)?;
         let partition = catalog.replica_of(topic, key.partition)?.0.clone();
         let in_rack = |id: &BrokerId| catalog.image.brokers()[id].rack.as_deref() == rack;
         let nearby = rack.and(topic.partition(key.partition)).map(|state| {
@@ -167,10 +169,10 @@ impl TopicRef {
     fn find<'a>(
         &self,
         catalog: &'a crate::catalog::Catalog,
-    ) -> Result<&'a tidelog_cluster::Topic, ErrorCode> {
-        Ok(match self {
-            Self::Name(name) => catalog.topic_named(name)?,
-            Self::Id(id) => catalog.topic(*id)?,
-        })
+    ) -> Result<&'a std::sync::Arc<tidelog_cluster::Topic>, ErrorCode> {
+        match self {
+            Self::Name(name) => catalog.topic_named(name),
+            Self::Id(id) => catalog.topic(*id),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The HTTP routes.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+mod entrance;
+
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,8 +10,11 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
 use tidelog_cluster::PartitionState;
+use tidelog_transport::Acceptor;
 use tidelog_wire::BrokerId;
 use tokio::net::TcpListener;
+
+pub use entrance::Entrance;
 
 use crate::catalog::SharedCatalog;
 
@@ -52,21 +56,9 @@ impl Readiness {
     }
 }
 
-/// How the console reaches the node that listens for clients at `listener`.
-pub fn own_client(listener: SocketAddr) -> tidelog_client::Config {
-    let host = match listener {
-        _ if !listener.ip().is_unspecified() => listener.ip(),
-        SocketAddr::V4(_) => Ipv4Addr::LOCALHOST.into(),
-        SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
-    };
-    tidelog_client::Config::new(vec![tidelog_client::Address {
-        host: host.to_string(),
-        port: listener.port(),
-    }])
-}
-
 /// Answers from before the logs are opened, so that a long recovery does not look like a dead process.
-pub async fn serve(listener: TcpListener, readiness: Arc<Readiness>, shared: Router) {
+/// The two probes need no login.
+pub async fn serve(listener: TcpListener, tls: Option<Acceptor>, readiness: Arc<Readiness>, shared: Router) {
     let ready = move || async move {
         match readiness.check() {
             Ok(()) => (StatusCode::OK, "ready\n".to_owned()),
@@ -74,6 +66,5 @@ pub async fn serve(listener: TcpListener, readiness: Arc<Readiness>, shared: Rou
         }
     };
     let routes = shared.route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
-    // It waits out errors in accepting, so it never returns.
-    let _ = axum::serve(listener, routes).await;
+    tidelog_web::serve(listener, tls, routes).await;
 }
