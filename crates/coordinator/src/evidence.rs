@@ -329,6 +329,10 @@ impl Finding {
         self.watched_from
     }
 
+    pub(crate) fn watched_for_ms(&self) -> u64 {
+        self.watched_for_ms
+    }
+
     /// From any host, since address translation can give one client another on each connection.
     pub(crate) fn runs_named(&self, clients: &[Client]) -> impl Iterator<Item = &Run> {
         clients.iter().filter_map(|client| self.runs.get(&client.id)).flatten()

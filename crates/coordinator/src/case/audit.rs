@@ -42,8 +42,7 @@ impl Case<'_> {
     }
 
     fn look_at(&mut self, part: &Part, due_ms: u64) {
-        let watch = self.watch(part);
-        watch.due_ms = Some(watch.due_ms.map_or(due_ms, |sooner_ms| sooner_ms.min(due_ms)));
+        self.watch(part).look_by(due_ms);
         self.dossier.audit_by(due_ms);
     }
 
@@ -53,16 +52,21 @@ impl Case<'_> {
     }
 
     pub(super) fn look_later(&mut self, part: &Part) {
-        self.look_at(part, (self.now.steady_ms + 1).next_multiple_of(LATER_MS));
+        self.look_at(part, self.later_ms());
+    }
+
+    pub(super) fn later_ms(&self) -> u64 {
+        (self.now.steady_ms + 1).next_multiple_of(LATER_MS)
     }
 
     /// Compares every position with its log, in case the news of a deletion was missed.
-    pub(crate) fn sweep(&mut self, soon: bool) {
+    pub(crate) fn sweep(&mut self, after_load: bool) {
         let committed = self.group.offsets.all().map(|(part, _)| part);
         // With neither a commit nor a member, a mark can wait for the group's return.
         let marked = self.dossier.marks.keys().filter(|_| self.group.membership.size() > 0).cloned();
         for part in committed.chain(marked).collect::<Vec<_>>() {
-            if soon { self.look_soon(&part) } else { self.look_later(&part) }
+            self.watch(&part).is_unchecked |= after_load;
+            if after_load { self.look_soon(&part) } else { self.look_later(&part) }
         }
     }
 
@@ -127,9 +131,10 @@ impl Case<'_> {
                 self.dossier.outsiders.consumers.iter().filter(|_| has_outsider && readers.is_empty());
             let outsiders: Vec<_> =
                 outsiders.map(|it| Client::new(&it.who.client_id, &it.who.host)).collect();
-            for client in
-                owner.into_iter().chain(start.map(|start| start.client)).chain(earlier).chain(outsiders)
-            {
+            let first = self.dossier.debuts.get(part).map(|debut| debut.client);
+            let starters = [owner, start.map(|start| start.client), earlier, first];
+            let stored = self.dossier.marks.get(part).into_iter().flat_map(|mark| &mark.readers).copied();
+            for client in starters.into_iter().flatten().chain(stored).chain(outsiders) {
                 readers.extend((!readers.contains(&client)).then_some(client));
             }
             ask(part, &readers);

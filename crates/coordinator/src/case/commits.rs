@@ -11,7 +11,7 @@ use super::Case;
 use super::chronicle::move_of;
 use crate::dossier::Note;
 use crate::dossier::helm::Steering;
-use crate::dossier::watch::Mark;
+use crate::dossier::watch::{Mark, Setback};
 use crate::evidence::Client;
 use crate::{CommitRequest, Committed, GroupState, Part, Surroundings};
 
@@ -106,29 +106,51 @@ impl Case<'_> {
         let mark = self.dossier.marks.get(part);
         let is_suspect = mark.is_some_and(Mark::is_suspect);
         let is_first = mark.and_then(|mark| mark.start.as_ref()).is_some_and(|start| start.is_first);
-        let is_marked = mark.is_some();
+        let (is_marked, is_guess) = (mark.is_some(), mark.is_some_and(Mark::is_guess));
+        let later_ms = self.later_ms();
         let watch = self.watch(part);
         reader.into_iter().for_each(|reader| watch.add_reader(reader));
+        watch.look_by(later_ms);
         // A commit that is still below what retention has taken moves nothing.
         let is_back = Some(to) < watch.verified && !is_suspect;
-        if is_back || watch.verified.is_none() || is_first && !is_suspect {
+        let has_chosen = is_first && !is_suspect && (is_guess || !watch.is_unchecked);
+        let setback = watch.verified.zip(before).filter(|(_, before)| to < *before);
+        let setback = setback.map(|(verified, commit)| Setback { verified, commit });
+        let is_taken_as_given = is_back || watch.verified.is_none() || has_chosen;
+        if is_taken_as_given {
             watch.verified = Some(to);
             watch.went_back |= is_back;
-            self.dossier.watches.outdate(part);
         }
-        if Some(to) < before {
+        let is_unchecked = watch.is_unchecked;
+        self.dossier.audit_by(later_ms);
+        if is_taken_as_given || Some(to) < before {
             self.dossier.watches.outdate(part);
         }
         if is_back {
             self.note_all(self.dossier.ledger.turn(part, to));
         }
-        if is_marked && !is_suspect {
-            self.set_mark(part, None);
+        if has_chosen && !is_unchecked {
+            self.set_debut(part, None);
         }
-        match is_suspect || self.dossier.ledger.awaits_recovery(part) {
-            true => self.look_soon(part),
-            false => self.look_later(part),
+        if !is_suspect && (is_marked || is_unchecked || setback.is_some()) {
+            self.mark_commit(part, setback);
         }
+        if is_suspect || self.dossier.ledger.awaits_recovery(part) {
+            self.look_soon(part);
+        }
+    }
+
+    /// A commit ends the mark, unless a failover would lose something that is needed to judge it or the next.
+    fn mark_commit(&mut self, part: &Part, setback: Option<Setback>) {
+        let old = self.dossier.marks.get(part).cloned();
+        let made_ms = old.as_ref().map_or(self.now.wall_ms, |old| old.made_ms);
+        let setback = old.iter().filter_map(|old| old.setback).chain(setback).reduce(Setback::merge);
+        let watch = self.watch(part);
+        old.iter().flat_map(|old| &old.readers).for_each(|reader| watch.add_reader(*reader));
+        let new = Mark::new(made_ms, watch.verified, Cause::Retention);
+        let is_needed = watch.is_unchecked || setback.is_some();
+        let mark = is_needed.then(|| Mark { setback, readers: watch.readers.clone(), ..new });
+        self.set_mark(part, mark);
     }
 
     /// Deletes commits. The history keeps them, and after expiry a mark does.
@@ -220,6 +242,7 @@ impl Case<'_> {
 
     pub(super) fn forget_partition(&mut self, part: &Part) {
         self.set_mark(part, None);
+        self.set_debut(part, None);
         self.dossier.watches.by_part.remove(part);
     }
 }

@@ -80,8 +80,9 @@ impl Case<'_> {
             (Some(_), Probation::Holding(_)) if offset == guard.to => return true,
             (Some(_), Probation::Holding(_)) if offset < guard.to => !is_rewind,
             (Some((member, _)), Probation::Holding(holding)) => {
-                // After a move forward, a commit past the target is progress whenever it was made.
-                let is_past_old = guard.old.is_none() || is_rewind && offset >= guard.old;
+                // After moves forward only, a commit past the target is progress whenever it was made.
+                let was_rewound = |(lowest, highest)| Some(highest) >= guard.to && new.offset >= lowest;
+                let is_past_old = guard.old.is_none() || guard.span().is_some_and(was_rewound);
                 let could_be_old = is_past_old && holding.log_end.is_none_or(|end| new.offset <= end);
                 if could_be_old && holding.rereading_since_ms.is_none() {
                     let (committed, member, at_ms) = (new.clone(), member.to_owned(), self.now.steady_ms);

@@ -18,17 +18,17 @@ const START_KNOWN_AFTER_MS: u64 = 30_000;
 const DELETION_DUE_WITHIN_MS: u64 = 60_000;
 
 /// One partition's evidence, and the verdict as it takes shape.
-struct Hearing<'a> {
-    asked: &'a Asked,
-    finding: &'a Finding,
-    verified: Option<Offset>,
-    mark: Option<Mark>,
+pub(super) struct Hearing<'a> {
+    pub asked: &'a Asked,
+    pub finding: &'a Finding,
+    pub verified: Option<Offset>,
+    pub mark: Option<Mark>,
     moves: Vec<(Offset, i64)>,
     now_ms: i64,
 }
 
 impl Hearing<'_> {
-    fn ago(&self, at_ms: i64) -> u64 {
+    pub fn ago(&self, at_ms: i64) -> u64 {
         self.now_ms.saturating_sub(at_ms).max(0) as u64
     }
 
@@ -38,15 +38,39 @@ impl Hearing<'_> {
         run.served.start..later.map(|(to, _)| *to).fold(run.served.end, Offset::min)
     }
 
-    fn unserved(&self, range: Range<Offset>) -> Vec<Range<Offset>> {
-        gaps(range, self.finding.runs_named(&self.asked.readers).map(|run| self.counted(run)))
-    }
-
     fn is_complete(&self, from: Offset) -> bool {
         let rewound = self.moves.iter().rfind(|(to, _)| *to <= from).map(|(_, at_ms)| self.ago(*at_ms));
         let started =
             self.mark.as_ref().filter(|mark| mark.start.is_some()).map(|mark| self.ago(mark.made_ms));
         self.finding.is_complete(from, rewound.or(started))
+    }
+
+    /// Cut at the targets of moves, from each of which other evidence counts.
+    fn unserved(&self, range: Range<Offset>) -> Vec<Range<Offset>> {
+        let mut pieces = Vec::new();
+        for mut gap in gaps(range, self.finding.runs_named(&self.asked.readers).map(|run| self.counted(run)))
+        {
+            for (to, _) in &self.moves {
+                if gap.start < *to && *to < gap.end {
+                    pieces.push(std::mem::replace(&mut gap.start, *to)..*to);
+                }
+            }
+            pieces.push(gap);
+        }
+        pieces
+    }
+
+    /// Takes note if the log's start has passed the group, and gives where that stands.
+    fn notice_deletion(&mut self) -> Option<Offset> {
+        let start = self.finding.log.start;
+        let verified = self.verified.filter(|verified| *verified < start)?;
+        let mark = self.mark.get_or_insert_with(|| Mark::new(self.now_ms, None, Cause::Retention));
+        if mark.overtaken.is_none_or(|overtaken| overtaken.to < start) {
+            // It was not announced, so a client may have reset at any time.
+            let (at_ms, hold_bytes) = mark.overtaken.map_or((0, None), |it| (it.at_ms, it.hold_bytes));
+            mark.overtaken = Some(Overtaken { to: start, at_ms, hold_bytes });
+        }
+        Some(verified)
     }
 
     fn started_within(&self, limit_ms: u64) -> bool {
@@ -55,7 +79,6 @@ impl Hearing<'_> {
     }
 
     fn awaits_first_fetch(&self) -> bool {
-        let is_unseen = |mark: &Mark| !mark.was_read && matches!(mark.doubt(), Doubt::First { .. });
         self.asked.is_running
             && self.mark.as_ref().is_some_and(is_unseen)
             && self.started_within(NAMESAKE_GRACE_MS)
@@ -78,28 +101,38 @@ impl Hearing<'_> {
     }
 }
 
+fn is_unseen(mark: &Mark) -> bool {
+    !mark.was_read && matches!(mark.doubt(), Doubt::First { .. })
+}
+
 impl Case<'_> {
     /// Says whether something is still open.
     pub(super) fn judge(&mut self, asked: &Asked, finding: &Finding) -> bool {
         let (part, now) = (&asked.part, self.now);
         let mark = self.dossier.marks.get(part).cloned();
         let watch = self.watch(part);
-        let (verified, moves) = (watch.verified, watch.moves.clone());
+        let (verified, moves, is_unchecked) = (watch.verified, watch.moves.clone(), watch.is_unchecked);
         let mut hearing = Hearing { asked, finding, verified, mark, moves, now_ms: now.wall_ms };
 
         self.hear_start(&mut hearing);
         if hearing.awaits_first_fetch() {
+            self.hear_debut(&hearing);
             return true;
+        }
+        if is_unchecked {
+            hearing.notice_deletion();
         }
         self.hear_client_reset(&mut hearing);
         self.hear_progress(&mut hearing);
         self.hear_deletion(&mut hearing);
+        self.hear_debut(&hearing);
 
         let is_sound = hearing.is_commit_sound();
         let Hearing { verified, mut mark, .. } = hearing;
         let commit = asked.commit.filter(|commit| (finding.log.start..=finding.log.end).contains(commit));
         if let Some(mark) = &mut mark {
             mark.from = verified;
+            mark.setback.take_if(|it| Some(it.commit) <= verified || it.commit > finding.log.end);
             mark.overtaken.take_if(|overtaken| {
                 let age_ms = now.wall_ms.abs_diff(overtaken.at_ms);
                 // A late commit may pass it while the consumer that is running has yet to reset.
@@ -108,8 +141,9 @@ impl Case<'_> {
             });
         }
         let watch = self.watch(part);
-        watch.verified = verified;
-        if mark.take_if(|mark| is_sound && mark.overtaken.is_none()).is_some() && commit < verified {
+        (watch.verified, watch.is_unchecked) = (verified, false);
+        let is_over = |mark: &mut Mark| is_sound && mark.overtaken.is_none() && mark.setback.is_none();
+        if mark.take_if(is_over).is_some() && commit < verified {
             // The member started again, and further back.
             (watch.verified, watch.went_back) = (commit, true);
             self.note_all(self.dossier.ledger.turn(part, commit.unwrap_or_default()));
@@ -133,15 +167,23 @@ impl Case<'_> {
         let begun: Vec<_> =
             finding.runs_of(&client).filter(|run| run.began_ago_ms <= started_ago_ms).collect();
         let starts = || begun.iter().map(|run| run.served.start);
-        // If no member before this one ever fetched, the group is only now beginning.
-        let earlier = started_ago_ms + 1..=hearing.ago(mark.made_ms);
-        if !mark.was_read
-            && matches!(start.doubt, Doubt::Again { .. })
-            && hearing.commit().is_none()
-            && finding.is_complete(Offset(0), Some(*earlier.end()))
-            && !finding.runs_of(&hearing.asked.readers).any(|run| earlier.contains(&run.began_ago_ms))
-        {
-            start.doubt = Doubt::First { end: mark.from };
+        if !mark.was_read && matches!(start.doubt, Doubt::Again { .. }) {
+            let earlier = started_ago_ms + 1..=hearing.ago(mark.made_ms);
+            let runs = finding.runs_of(&hearing.asked.readers);
+            let before =
+                runs.filter(|run| earlier.contains(&run.began_ago_ms)).map(|run| run.served.start).max();
+            // If no member before this one ever fetched, the group is only now beginning.
+            let is_beginning = before.is_none()
+                && hearing.commit().is_none()
+                && finding.is_complete(Offset(0), Some(*earlier.end()));
+            // Nor does the guess hold for a client that starts before it.
+            if is_beginning || starts().max().is_some_and(|began| Some(began) < mark.from) {
+                start.doubt = Doubt::First { end: mark.from };
+            } else if hearing.verified.is_none() && before.is_some() {
+                (hearing.verified, mark.was_read) = (before, true);
+                hearing.mark = Some(Mark { start: Some(start.clone()), ..mark });
+                return self.hear_start(hearing);
+            }
         }
         match start.doubt {
             Doubt::None => {}
@@ -165,12 +207,13 @@ impl Case<'_> {
             }
             Doubt::Again { same_member, .. } => {
                 let Some(began) = starts().min() else {
-                    let covers = |run: &Run| run.is_current && Some(run.served.start) <= hearing.verified;
-                    if same_member
-                        && started_ago_ms > START_KNOWN_AFTER_MS
-                        && finding.runs_of(&client).any(covers)
-                    {
+                    let covers = |run: &&Run| run.is_current && Some(run.served.start) <= hearing.verified;
+                    let going_on = finding.runs_of(&client).filter(covers).map(|run| run.served.start).max();
+                    if same_member && started_ago_ms > START_KNOWN_AFTER_MS && going_on.is_some() {
                         start.doubt = Doubt::None;
+                        if !std::mem::replace(&mut mark.was_read, true) {
+                            hearing.verified = going_on;
+                        }
                         hearing.mark = Some(mark);
                     }
                     return;
@@ -278,7 +321,9 @@ impl Case<'_> {
                 gap.start = hearing.finding.watched_from().clamp(gap.start, gap.end);
             }
             if suspect.is_some() || !asked.readers.is_empty() {
-                self.enter(hearing, gap.clone(), cause, hearing.is_complete(gap.start) && has_fetched);
+                let setback = hearing.mark.as_ref().and_then(|mark| mark.setback);
+                let first = setback.map_or(gap.start, |it| it.verified.clamp(gap.start, gap.end));
+                self.enter(hearing, first..gap.end, cause, hearing.is_complete(gap.start) && has_fetched);
             }
         }
         if self.dossier.ledger.awaits_recovery(&asked.part) {
@@ -291,14 +336,8 @@ impl Case<'_> {
     /// Has the log's start passed the group?
     fn hear_deletion(&mut self, hearing: &mut Hearing<'_>) {
         let (finding, asked, start) = (hearing.finding, hearing.asked, hearing.finding.log.start);
-        let Some(verified) = hearing.verified.filter(|verified| *verified < start) else { return };
-        let mark = hearing.mark.get_or_insert_with(|| Mark::new(self.now.wall_ms, None, Cause::Retention));
-        if mark.overtaken.is_none_or(|overtaken| overtaken.to < start) {
-            // It was not announced, so a client may have reset at any time.
-            let (at_ms, hold_bytes) = mark.overtaken.map_or((0, None), |it| (it.at_ms, it.hold_bytes));
-            mark.overtaken = Some(Overtaken { to: start, at_ms, hold_bytes });
-        }
-        if !mark.was_read && matches!(mark.doubt(), Doubt::First { .. }) && asked.is_running {
+        let Some(verified) = hearing.notice_deletion() else { return };
+        if asked.is_running && hearing.mark.as_ref().is_some_and(is_unseen) {
             return;
         }
         // A group that never commits may be gone for good. If it is not, its next start tells.
@@ -317,7 +356,7 @@ impl Case<'_> {
         }
     }
 
-    fn enter(&mut self, hearing: &Hearing<'_>, range: Range<Offset>, cause: Cause, certain: bool) {
+    pub(super) fn enter(&mut self, hearing: &Hearing<'_>, range: Range<Offset>, cause: Cause, certain: bool) {
         let hold_bytes = hearing.mark.as_ref().and_then(|mark| mark.overtaken?.hold_bytes);
         self.enter_skip(&hearing.asked.part, range, hearing.finding.log.start, (cause, certain, hold_bytes));
     }

@@ -4,6 +4,7 @@ mod audit;
 mod chronicle;
 mod commits;
 mod damage;
+mod debut;
 mod guards;
 mod judge;
 mod outsiders;

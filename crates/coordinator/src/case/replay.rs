@@ -185,10 +185,13 @@ impl Case<'_> {
                 Some(_) => is_freed |= steering.paused.partitions.remove(&key),
                 None => {}
             }
-            steering.guards.remove(&part);
+            let earlier = steering.guards.remove(&part).and_then(|guard| guard.span());
+            // With no commit to go by, a member may have got anywhere.
+            let earlier =
+                (from.is_none() && !replay.steps_over).then_some((Offset(0), aim.log.end)).or(earlier);
             if was_running {
                 self.begin_probation(&part);
-                steering.guards.insert(part, Guard { old, to, generation });
+                steering.guards.insert(part, Guard { old, earlier, to, generation });
             }
         }
         let Underway { token, how, by, .. } = replay.about;

@@ -46,6 +46,7 @@ impl Case<'_> {
         certain: bool,
     ) {
         let Some(to) = to else { return self.forget_partition(part) };
+        self.move_debut(part, to);
         let (now, mark) = (self.now, self.dossier.marks.get(part));
         let hold_bytes = mark.and_then(|mark| mark.overtaken?.hold_bytes);
         let verified = self.watch(part).verified;
@@ -74,8 +75,9 @@ impl Case<'_> {
                 part,
                 Some(Mark { overtaken, ..Mark::new(now.wall_ms, Some(log.start), Cause::Retention) }),
             );
-        } else if unjudged.is_none() {
-            self.set_mark(part, None);
+        } else {
+            let mark = self.dossier.marks.get(part).filter(|_| unjudged.is_some()).cloned();
+            self.set_mark(part, mark.map(|mark| Mark { setback: None, ..mark }));
         }
         self.look_soon(part);
     }

@@ -7,7 +7,7 @@ use tidelog_wire::Offset;
 use tidelog_wire::extension::skips::Cause;
 
 use super::Case;
-use crate::dossier::watch::{Doubt, Mark, Start};
+use crate::dossier::watch::{Debut, Doubt, Mark, Start};
 use crate::membership::Owner;
 use crate::{Part, Policy, StartPosition, Surroundings};
 
@@ -134,6 +134,11 @@ impl Case<'_> {
         if is_new {
             self.before_moving(false);
             self.dossier.watches.by_part.remove(part);
+        }
+        if is_first {
+            let debut =
+                Debut { client: owner.client, at_ms: self.now.wall_ms, log: log.cloned(), moved: None };
+            self.set_debut(part, Some(debut));
         }
         self.set_mark(part, Some(mark));
         self.dossier.watches.outdate(part);

@@ -53,9 +53,19 @@ pub struct Aim {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Guard {
     pub old: Option<Offset>,
+    /// The lowest and highest of the other positions that a member may have in hand, as from the move before.
+    pub earlier: Option<(Offset, Offset)>,
     pub to: Option<Offset>,
     /// The first generation that can know of the move.
     pub generation: i32,
+}
+
+impl Guard {
+    /// The lowest and highest position that a member may have in hand from, if any is known.
+    pub fn span(&self) -> Option<(Offset, Offset)> {
+        let own = self.old.map(|old| (old, old));
+        own.into_iter().chain(self.earlier).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    }
 }
 
 /// How far a [`Guard`] has got. Times are on the steady clock.

@@ -22,6 +22,7 @@ pub struct Dossier {
     pub history: history::History,
     pub ledger: ledger::Ledger,
     pub marks: BTreeMap<Part, watch::Mark>,
+    pub debuts: BTreeMap<Part, watch::Debut>,
     pub watches: watch::Watches,
     pub outsiders: outsiders::Outsiders,
     /// No later than anything in here wants evidence.
@@ -41,6 +42,7 @@ impl Dossier {
             Note::Steering(steering) => self.helm.steering = steering.as_deref().cloned().unwrap_or_default(),
             Note::Topic(name, topic) => put(&mut self.topics, name, topic),
             Note::Mark(part, mark) => put(&mut self.marks, part, mark),
+            Note::Debut(part, debut) => put(&mut self.debuts, part, debut),
             Note::Event(id, entry) => self.history.apply_event(*id, entry),
             Note::Checkpoint(at_ms, positions) => put(&mut self.history.checkpoints, at_ms, positions),
             Note::Skip(part, id, entry) => self.ledger.apply(part, *id, entry),
@@ -53,6 +55,7 @@ impl Dossier {
         (steering.into_iter())
             .chain(self.topics.keys().map(|name| Note::Topic(name.clone(), None)))
             .chain(self.marks.keys().map(|part| Note::Mark(part.clone(), None)))
+            .chain(self.debuts.keys().map(|part| Note::Debut(part.clone(), None)))
             .chain(self.history.events.keys().map(|id| Note::Event(*id, None)))
             .chain(self.history.checkpoints.keys().map(|at_ms| Note::Checkpoint(*at_ms, None)))
             .chain(self.ledger.all().map(|(part, id, _)| Note::Skip(part.clone(), id, None)))
@@ -65,6 +68,7 @@ impl Dossier {
             && self.history.checkpoints.is_empty()
             && self.ledger.all().next().is_none()
             && self.marks.is_empty()
+            && self.debuts.is_empty()
             && self.helm.steering == helm::Steering::default()
     }
 

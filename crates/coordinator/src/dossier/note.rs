@@ -24,6 +24,7 @@ pub enum Note {
     Event(u64, Option<history::Entry>),
     Checkpoint(i64, Option<Bytes>),
     Skip(Part, u64, Option<ledger::Entry>),
+    Debut(Part, Option<watch::Debut>),
 }
 
 fn append(out: Vec<u8>, value: &impl Serialize) -> Vec<u8> {
@@ -48,6 +49,7 @@ impl Note {
             Self::Event(..) => 10_003,
             Self::Checkpoint(..) => 10_004,
             Self::Skip(..) => 10_005,
+            Self::Debut(..) => 10_006,
         }
     }
 
@@ -62,6 +64,7 @@ impl Note {
                 let (part, id) = read(key)?;
                 Self::Skip(part, id, read_value(value)?)
             }
+            10_006 => Self::Debut(read(key)?, read_value(value)?),
             _ => return Err(Malformed("a record has a key of an unknown type")),
         })
     }
@@ -71,7 +74,7 @@ impl Note {
         match self {
             Self::Steering(_) => out,
             Self::Topic(name, _) => append(out, name),
-            Self::Mark(part, _) => append(out, part),
+            Self::Mark(part, _) | Self::Debut(part, _) => append(out, part),
             Self::Event(id, _) => append(out, id),
             Self::Checkpoint(at_ms, _) => append(out, at_ms),
             Self::Skip(part, id, _) => append(out, &(part, id)),
@@ -91,6 +94,7 @@ impl Note {
             Self::Event(_, value) => encode(value),
             Self::Checkpoint(_, value) => encode(value),
             Self::Skip(_, _, value) => encode(value),
+            Self::Debut(_, value) => encode(value),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! How far a group's way through each partition is accounted for.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,8 @@ use tidelog_wire::extension::skips::Cause;
 use crate::Part;
 use crate::evidence::{Client, Hollows};
 
-/// Stored while a partition has no commit from which a consumer could go on.
+/// Stored while a partition has no commit from which a consumer could go on, one that may have passed a
+/// deletion, or one that a member has taken back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mark {
     /// Where the group should go on. Unknown if no leader answered when it first started.
@@ -22,6 +24,9 @@ pub struct Mark {
     pub made_ms: i64,
     /// Somebody was seen to read the partition for the group.
     pub was_read: bool,
+    pub setback: Option<Setback>,
+    /// Who has committed past `from`, which the next coordinator could not tell otherwise.
+    pub readers: Vec<Client>,
     pub start: Option<Start>,
     pub overtaken: Option<Overtaken>,
 }
@@ -29,7 +34,17 @@ pub struct Mark {
 impl Mark {
     pub fn new(now_ms: i64, from: Option<Offset>, cause: Cause) -> Self {
         let was_read = cause != Cause::NoCommit;
-        Self { from, lowest: None, cause, made_ms: now_ms, was_read, start: None, overtaken: None }
+        Self {
+            from,
+            lowest: None,
+            cause,
+            made_ms: now_ms,
+            was_read,
+            setback: None,
+            readers: Vec::new(),
+            start: None,
+            overtaken: None,
+        }
     }
 
     pub fn doubt(&self) -> Doubt {
@@ -51,6 +66,21 @@ impl Mark {
         matches!(self.doubt(), Doubt::Again { .. } | Doubt::Entered { .. })
             || self.overtaken.is_some()
             || self.cause == Cause::Reset
+    }
+}
+
+/// A member's commit went back. It may be a late one, so the next may jump over what other members have read.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setback {
+    /// What lies before this had been accounted for.
+    pub verified: Offset,
+    /// The commit before it. The mark stays until the group is there again.
+    pub commit: Offset,
+}
+
+impl Setback {
+    pub fn merge(self, other: Self) -> Self {
+        Self { verified: self.verified.max(other.verified), commit: self.commit.max(other.commit) }
     }
 }
 
@@ -94,6 +124,18 @@ pub struct Overtaken {
     pub hold_bytes: Option<u64>,
 }
 
+/// Stored from a group's first start on a partition until it is known where that was. Meanwhile its [`Mark`]
+/// takes that to be the log's end, so this answers for what is passed before there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Debut {
+    pub client: Client,
+    pub at_ms: i64,
+    /// What could be read then. Unknown until a leader has answered.
+    pub log: Option<Range<Offset>>,
+    /// When the group was first moved since, and the furthest that it was moved to.
+    pub moved: Option<(i64, Offset)>,
+}
+
 /// In memory while something about a partition waits to be judged.
 #[derive(Debug, Default)]
 pub struct Watch {
@@ -103,6 +145,8 @@ pub struct Watch {
     pub readers: Vec<Client>,
     /// A member's commit went back by itself.
     pub went_back: bool,
+    /// No leader has been heard since the load, and a deletion may have gone unannounced before it.
+    pub is_unchecked: bool,
     /// The latest moves: from each offset on, only deliveries since its time count.
     pub moves: Vec<(Offset, i64)>,
     /// As the leader last gave them.
@@ -122,6 +166,10 @@ impl Watch {
         self.moves.retain(|(earlier, _)| *earlier < to);
         self.moves.drain(..(self.moves.len() + 1).saturating_sub(Self::MAX_MOVES));
         self.moves.push((to, at_ms));
+    }
+
+    pub fn look_by(&mut self, due_ms: u64) {
+        self.due_ms = Some(self.due_ms.map_or(due_ms, |sooner_ms| sooner_ms.min(due_ms)));
     }
 
     pub fn add_reader(&mut self, client: Client) {

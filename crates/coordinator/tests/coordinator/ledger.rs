@@ -1,6 +1,6 @@
 //! What goes into the ledger of skips, what does not, and what prevents it.
 
-use tidelog_coordinator::{Deliveries, Hold, StartPosition, Trim};
+use tidelog_coordinator::{Deliveries, Hold, StartPosition};
 use tidelog_wire::Offset;
 use tidelog_wire::extension::history::EventKind;
 use tidelog_wire::extension::skips::Cause;
@@ -47,8 +47,7 @@ fn a_restart_at_the_end_is_entered_and_a_replay_recovers_it() {
 #[test]
 fn without_the_old_leaders_evidence_the_entry_is_not_certain() {
     let mut scene = after_a_first_life(StartPosition::Client, 5);
-    scene.deliveries = Deliveries::default();
-    scene.deliveries.take_over(scene.world.now.steady_ms, Offset(11));
+    scene.elect();
     let (app, _) = scene.start();
     scene.fetch(&app, 11..11);
     assert_eq!(scene.ledger(), [(5..11, Cause::NoCommit, false)]);
@@ -152,8 +151,7 @@ fn a_member_that_seeks_forward_is_entered_but_not_one_whose_leader_was_restarted
     scene.commit(&app, 50);
     assert_eq!(scene.ledger(), [(10..40, Cause::Reset, true)]);
 
-    scene.deliveries = Deliveries::default();
-    scene.deliveries.take_over(scene.world.now.steady_ms, Offset(100));
+    scene.elect();
     scene.fetch(&app, 70..80);
     scene.commit(&app, 80);
     assert_eq!(scene.ledger().len(), 1);
@@ -174,9 +172,7 @@ fn a_held_group_keeps_its_commits_and_the_ledger_says_when_the_hold_gave_way() {
     );
 
     for start in [30, 60] {
-        let trims = [(part.clone(), Trim { start: Offset(start), is_retention: true })].into();
-        scene.world.step(|shard, now, effects| shard.foresee(now, &trims, &metadata, effects));
-        scene.log.start = start;
+        scene.trim(start);
         assert_eq!(scene.ledger(), [(10..start, Cause::Retention, true)]);
     }
     let skip = scene.world.shard.skips(None).unwrap().remove(0).within(None);

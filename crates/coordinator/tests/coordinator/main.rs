@@ -3,6 +3,7 @@
 mod consumers;
 mod expiry;
 mod history;
+mod lapses;
 mod ledger;
 mod random;
 mod replay;

@@ -61,16 +61,23 @@ pub struct Scene {
     pub metadata: Metadata,
     pub log: Range<i64>,
     pub deliveries: Deliveries,
+    /// Otherwise a member that starts cannot be told the bounds.
+    pub has_leader: bool,
 }
 
 impl Scene {
     pub fn new(log: Range<i64>) -> Self {
         let metadata = Metadata { partitions: 1, policy: Without("").policy(GROUP) };
-        Self { world: World::new(LIMITS), metadata, log, deliveries: Deliveries::default() }
+        Self { world: World::new(LIMITS), metadata, log, deliveries: Deliveries::default(), has_leader: true }
     }
 
     pub fn part(&self) -> Part {
         (TOPIC.into(), self.metadata.partitions - 1)
+    }
+
+    /// The leader's clock does not start again with the coordinator's.
+    fn leader_ms(&self) -> u64 {
+        self.world.now.wall_ms as u64
     }
 
     fn bounds(&self) -> Bounds {
@@ -90,7 +97,8 @@ impl Scene {
 
     /// What OffsetFetch tells this client.
     pub fn offset_for(&mut self, app: &App) -> Option<i64> {
-        let (part, bounds, metadata) = (self.part(), self.bounds(), self.metadata);
+        let (part, metadata) = (self.part(), self.metadata);
+        let bounds = if self.has_leader { self.bounds() } else { Bounds::new() };
         let starting = self.world.step(|shard, now, effects| {
             let wanted = [part.clone()].into_iter();
             shard.start(now, (GROUP, app.origin().client_id), wanted, (Some(&bounds), &metadata), effects)
@@ -113,8 +121,15 @@ impl Scene {
     }
 
     pub fn fetch(&mut self, app: &App, served: Range<i64>) {
-        let (now_ms, served) = (self.world.now.steady_ms, Offset(served.start)..Offset(served.end));
+        let (now_ms, served) = (self.leader_ms(), Offset(served.start)..Offset(served.end));
         self.deliveries.note_served(now_ms, app.origin().client(), &app.connection, served);
+    }
+
+    /// A fetch at `from` is out of range, and the client goes on from elsewhere.
+    pub fn reset(&mut self, app: &App, from: i64, served: Range<i64>) {
+        let now_ms = self.leader_ms();
+        self.deliveries.note_out_of_range(now_ms, app.origin().client(), &app.connection, Offset(from));
+        self.fetch(app, served);
     }
 
     pub fn commit(&mut self, app: &App, offset: i64) {
@@ -168,6 +183,21 @@ impl Scene {
         self.order(Order::Replay(Box::new(request)))
     }
 
+    /// Retention warns the coordinator, and then deletes what lies before `start`.
+    pub fn trim(&mut self, start: i64) {
+        let (trim, metadata) = (Trim { start: Offset(start), is_retention: true }, self.metadata);
+        let trims = [(self.part(), trim)].into();
+        self.world.step(|shard, now, effects| shard.foresee(now, &trims, &metadata, effects));
+        self.log.start = start;
+    }
+
+    /// The partition gets a new leader, which knows nothing of what the last one served.
+    pub fn elect(&mut self) {
+        self.world.pass(1);
+        self.deliveries = Deliveries::default();
+        self.deliveries.take_over(self.leader_ms(), Offset(self.log.end));
+    }
+
     pub fn expire(&mut self) {
         let metadata = self.metadata;
         self.world.step(|shard, now, effects| shard.expire(now, &metadata, effects));
@@ -181,7 +211,7 @@ impl Scene {
             if self.world.shard.next_audit_ms().is_some_and(|due_ms| due_ms <= now.steady_ms) {
                 let (audit, log) = (self.world.shard.inquire(now), self.bounds()[&part].clone());
                 let finding =
-                    audit.inquiries.get(&part).map(|it| self.deliveries.testify(now.steady_ms, it, log));
+                    audit.inquiries.get(&part).map(|it| self.deliveries.testify(self.leader_ms(), it, log));
                 let findings = finding.map(|finding| (part, finding)).into_iter().collect();
                 self.world.step(|shard, now, effects| shard.conclude(now, &audit, &findings, effects));
             }
