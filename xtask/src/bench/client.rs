@@ -19,6 +19,7 @@ pub enum Program {
 }
 
 /// What a client says that it did in one turn.
+#[derive(Default)]
 pub struct Tally(HashMap<String, f64>);
 
 impl Tally {
@@ -29,6 +30,11 @@ impl Tally {
         };
         let pairs: Option<_> = line.split_whitespace().map(pair).collect();
         pairs.map(Tally).with_context(|| format!("the client printed {line:?} in place of its tally"))
+    }
+
+    /// Only the counts mean anything afterwards.
+    pub fn add(&mut self, other: Tally) {
+        other.0.into_iter().for_each(|(name, number)| *self.0.entry(name).or_default() += number);
     }
 
     pub fn get(&self, name: &str) -> Result<f64> {

@@ -1,19 +1,24 @@
 //! What the history and the ledger of skips add to a commit and a fetch.
 //!
-//! The difference is smaller than the machine's drift from one turn to the next, so here the two brokers
-//! take their turns at the same time.
+//! The difference is smaller than the machine's drift from one second to the next, so here the two brokers
+//! take very short turns. Two processes of one program also differ, so they are started several times.
 
-use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use xtask::broker::Kind;
 
-use super::client::Client;
-use super::plan::{COMMITS, FETCHES, Section};
+use super::client::{Client, Tally};
+use super::plan::{COMMITS, FETCHES, Load, Section, Turn};
+use super::usage::Stopwatch;
 use super::{Bench, Contender, table};
 
 pub const OVERHEAD: &str = "The cost of history and the ledger";
-const ROUNDS_PER_FIXED_ROUND: usize = 5;
+const STARTS_PER_FIXED_ROUND: usize = 2;
+const ROUNDS_PER_START: usize = 8;
+/// Long enough to hold the work that is done once a second, such as a checkpoint.
+const ROUND: Duration = Duration::from_secs(1);
+const TURN: Duration = Duration::from_millis(20);
 
 /// Syncs would hide the cost.
 const SECTION: Section = Section {
@@ -33,37 +38,54 @@ fn median(mut samples: Vec<f64>) -> (f64, f64, f64) {
     (at(1), at(2), at(3))
 }
 
+/// One load on two new brokers. Gives each round's figure, without and with.
+fn measure(load: &Load, first_column: usize) -> Result<Vec<[f64; 2]>> {
+    let mut sides = Vec::new();
+    for column in [first_column, 1 - first_column] {
+        let (name, settings) = SECTION.tidelogs[column];
+        let broker = Contender::start(name, Kind::Tidelog, settings, &SECTION)?.broker;
+        let client = Client::start(load.program, &broker.address().to_string(), "load")?;
+        sides.push((column, client, Stopwatch::start(broker.pid())?, broker));
+    }
+    let mut rounds = Vec::new();
+    for _ in 0..=ROUNDS_PER_START {
+        let (start, mut tallies) = (Instant::now(), [Tally::default(), Tally::default()]);
+        while start.elapsed() < ROUND {
+            for (column, client, ..) in &mut sides {
+                tallies[*column].add(client.run(TURN)?);
+                client.tidy()?;
+            }
+            sides.reverse();
+        }
+        // A lap covers the other's turns too, so work that was put off is counted.
+        let mut figures = [0.0; 2];
+        for (column, _, stopwatch, _) in &mut sides {
+            let (tally, cpu) = (std::mem::take(&mut tallies[*column]), stopwatch.lap()?);
+            figures[*column] =
+                (load.figures[0].of)(&Turn { tally, elapsed: start.elapsed(), cpu, syncs: 0 })?;
+        }
+        rounds.push(figures);
+    }
+    sides.into_iter().try_for_each(|(_, client, _, _broker)| client.finish())?;
+    // The first round also paid for setting up.
+    Ok(rounds.split_off(1))
+}
+
 impl Bench {
     pub(super) fn overhead(&self) -> Result<String> {
-        let start = |&(name, settings)| Contender::start(name, Kind::Tidelog, settings, &SECTION);
-        let contenders = SECTION.tidelogs.iter().map(start).collect::<Result<Vec<_>>>()?;
         let mut text =
             format!("### {OVERHEAD}\n\n| Figure | Without | With | Added (quartiles) |\n|---|--:|--:|--:|\n");
-        for (number, load) in SECTION.loads.iter().enumerate() {
-            let connect = |it: &Contender| {
-                Client::start(load.program, &it.broker.address().to_string(), &format!("load{number}"))
-            };
-            let mut clients = contenders.iter().map(connect).collect::<Result<Vec<_>>>()?;
-            let (figure, mut rounds) = (&load.figures[0], Vec::new());
-            for _ in 0..self.effort.fixed_rounds * ROUNDS_PER_FIXED_ROUND {
-                rounds.push(thread::scope(|scope| {
-                    let turns = contenders.iter().zip(&mut clients).map(|(contender, client)| {
-                        scope.spawn(move || (figure.of)(&contender.take_turn(client, self.effort.turn)?))
-                    });
-                    let turns: Vec<_> = turns.collect();
-                    turns
-                        .into_iter()
-                        .map(|turn| turn.join().expect("a turn does not panic"))
-                        .collect::<Result<Vec<_>>>()
-                })?);
+        for load in SECTION.loads {
+            let mut rounds = Vec::new();
+            for start in 0..self.effort.fixed_rounds * STARTS_PER_FIXED_ROUND {
+                rounds.extend(measure(load, start % 2)?);
             }
-            clients.into_iter().try_for_each(Client::finish)?;
             let [without, with] =
                 [0, 1].map(|column| table::rounded(median(rounds.iter().map(|it| it[column]).collect()).1));
             let (low, added, high) = median(rounds.iter().map(|it| (it[1] / it[0] - 1.0) * 100.0).collect());
             text += &format!(
                 "| {}: {} | {without} | {with} | **{added:+.1}%** ({low:+.1} to {high:+.1}) |\n",
-                load.name, figure.name
+                load.name, load.figures[0].name
             );
         }
         Ok(text)

@@ -1,9 +1,11 @@
 //! What a process has cost, by the kernel's count.
 
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 const QUIET_FOR: Duration = Duration::from_millis(250);
 /// An idle JVM still runs its timers.
@@ -34,6 +36,32 @@ pub fn cpu_when_quiet(pid: u32) -> Result<Duration> {
             return Ok(now);
         }
         before = now;
+    }
+}
+
+/// CPU time to the nanosecond, where [`cpu`] counts in hundredths of a second. It misses the last lap of a
+/// thread that ends, so it suits a process whose threads end only after they have been idle.
+pub struct Stopwatch {
+    pid: u32,
+    by_thread_ns: HashMap<OsString, u64>,
+}
+
+impl Stopwatch {
+    pub fn start(pid: u32) -> Result<Stopwatch> {
+        let mut stopwatch = Stopwatch { pid, by_thread_ns: HashMap::new() };
+        stopwatch.lap().map(|_| stopwatch)
+    }
+
+    pub fn lap(&mut self) -> Result<Duration> {
+        let mut lap_ns = 0;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.pid))?.flatten() {
+            let Ok(counts) = fs::read_to_string(thread.path().join("schedstat")) else { continue };
+            let now_ns: u64 = counts.split(' ').next().unwrap_or_default().parse()?;
+            lap_ns +=
+                now_ns.saturating_sub(self.by_thread_ns.insert(thread.file_name(), now_ns).unwrap_or(0));
+        }
+        ensure!(!self.by_thread_ns.is_empty(), "this kernel does not count each thread's CPU time");
+        Ok(Duration::from_nanos(lap_ns))
     }
 }
 
