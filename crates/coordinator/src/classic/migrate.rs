@@ -27,18 +27,14 @@ impl ClassicGroup {
         }
     }
 
-    /// Takes a consumer group's place. None of the members has led, so they rebalance.
+    /// Takes a consumer group's place. It is stored with no leader, so its members rebalance.
     pub fn succeed(step: &mut Step<'_>, id: Arc<str>, generation: i32, migrants: Vec<Migrant>) -> Self {
         let mut group = Self { generation, protocol_type: consumer::PROTOCOL_TYPE.into(), ..Self::new(id) };
         for Migrant { id, profile, protocols, assignment } in migrants {
-            group.leader.get_or_insert_with(|| id.clone());
             group.members.insert(id, Member { assignment, ..Member::new(step.now, profile, protocols) });
         }
         group.protocol = group.members.elect_protocol();
         group.store(step, |_, member| member.assignment.clone());
-        if !group.members.is_empty() {
-            group.rebalance(step);
-        }
         group
     }
 }

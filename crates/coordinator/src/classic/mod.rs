@@ -89,6 +89,11 @@ impl ClassicGroup {
             let member = live.unwrap_or_else(|| Member::new(now, profile.clone(), vec![chosen]));
             self.members.insert(id.clone(), Member { assignment: assignment.clone(), ..member });
         }
+        // It has just left the consumer protocol. Some partitions may have no owner, and nobody watches the topics.
+        if self.state == GroupState::Stable && self.leader.is_none() {
+            self.state = GroupState::PreparingRebalance;
+            self.phase_deadline_ms = Some(now.steady_ms + self.members.rebalance_timeout_ms());
+        }
     }
 
     /// Records the group as it stands, with these assignments.

@@ -207,6 +207,9 @@ fn a_classic_member_that_lags_is_not_refused_when_the_group_turns_classic_again(
     assert!(scene.rebalance(&mut old));
     assert_eq!(scene.world.shard.group_type(GROUP), Some(GroupType::Classic));
     assert_eq!(scene.world.heartbeat(&old.member), Err(ErrorCode::RebalanceInProgress));
+    // The next coordinator must ask for that rebalance too, or nobody would get what the last to leave had.
+    scene.world.restart();
+    assert_eq!(scene.world.heartbeat(&old.member), Err(ErrorCode::RebalanceInProgress));
     assert!(scene.rebalance(&mut old));
     scene.world.restart();
     assert_eq!((scene.world.state(), scene.committed()), (Some(GroupState::Stable), Some(5)));
