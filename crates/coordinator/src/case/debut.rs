@@ -56,6 +56,9 @@ impl Case<'_> {
         let wants_latest = asked.commit.is_none()
             && known_starts.iter().any(|start| *start >= log.end && *start > finding.log.start);
         let (Some(began), Some(verified)) = (began, hearing.verified) else { return };
+        // What a late commit has taken back is not judged again when the group passes it.
+        let setback = hearing.mark.as_ref().and_then(|mark| mark.setback);
+        let verified = setback.map_or(verified, |it| it.verified.max(verified));
         let began = if wants_latest { began.max(log.end) } else { began };
 
         // Once a deletion has passed its start too, such a client may have jumped any distance.

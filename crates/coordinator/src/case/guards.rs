@@ -64,7 +64,7 @@ impl Case<'_> {
         else {
             return true;
         };
-        let (offset, is_rewind) = (Some(new.offset), guard.old >= guard.to);
+        let offset = Some(new.offset);
         let is_stale = match (member, &mut *probation) {
             // A member that was dropped may commit as if it had never been one.
             (None, Probation::Unread { .. }) => {
@@ -78,7 +78,7 @@ impl Case<'_> {
             }
             (Some(_), Probation::Over { .. }) => return true,
             (Some(_), Probation::Holding(_)) if offset == guard.to => return true,
-            (Some(_), Probation::Holding(_)) if offset < guard.to => !is_rewind,
+            (Some(_), Probation::Holding(_)) if offset < guard.to => guard.may_lead_forward(),
             (Some((member, _)), Probation::Holding(holding)) => {
                 // After moves forward only, a commit past the target is progress whenever it was made.
                 let was_rewound = |(lowest, highest)| Some(highest) >= guard.to && new.offset >= lowest;

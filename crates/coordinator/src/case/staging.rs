@@ -60,7 +60,7 @@ impl Case<'_> {
         let is_informed = |(member, generation): (&str, i32)| {
             generation >= guard.generation && helm.informed.get(part).is_some_and(|ids| ids.contains(member))
         };
-        let is_behind_a_move_forward = guard.old < guard.to && Some(new.offset) < guard.to;
+        let is_behind_a_move_forward = guard.may_lead_forward() && Some(new.offset) < guard.to;
         let is_fresh = member.is_none_or(is_informed)
             && match probation {
                 Probation::Unread { .. } => false,

@@ -66,6 +66,11 @@ impl Guard {
         let own = self.old.map(|old| (old, old));
         own.into_iter().chain(self.earlier).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     }
+
+    /// Whether a member may have in hand a position before the target.
+    pub fn may_lead_forward(&self) -> bool {
+        self.old.is_none() || self.span().is_some_and(|(lowest, _)| Some(lowest) < self.to)
+    }
 }
 
 /// How far a [`Guard`] has got. Times are on the steady clock.

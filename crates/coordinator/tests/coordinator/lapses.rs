@@ -25,6 +25,31 @@ fn a_move_in_the_first_second_skips_from_where_the_member_really_was() {
 }
 
 #[test]
+fn a_position_in_hand_does_not_undo_a_move_forward_in_the_first_second() {
+    let (mut scene, mut app) = just_started(0..8);
+    scene.replay(12).unwrap();
+    assert!(!scene.rebalance(&mut app) && scene.rebalance(&mut app));
+    assert_eq!(scene.offset_for(&app), Some(12));
+    scene.commit(&app, 8);
+    assert_eq!(scene.committed(), Some(12));
+    assert_eq!(scene.ledger(), [(8..12, Cause::Reset, true)]);
+}
+
+#[test]
+fn a_commit_that_goes_back_does_not_hide_what_a_move_in_the_first_second_skipped() {
+    let (mut scene, app) = just_started(0..8);
+    scene.stop(app);
+    scene.replay(12).unwrap();
+    scene.world.pass(10);
+    let (app, _) = scene.start();
+    scene.commit(&app, 8);
+    scene.fetch(&app, 12..20);
+    scene.pass(2000);
+    scene.commit(&app, 20);
+    assert_eq!(scene.ledger(), [(8..12, Cause::Reset, true)]);
+}
+
+#[test]
 fn a_deletion_in_the_first_second_is_entered_although_the_evidence_is_lost() {
     let (mut scene, app) = just_started(0..8);
     scene.trim(10);
