@@ -211,9 +211,20 @@ class Crowd:
         self.topic = topic
         self.consumers = [Consumer(cluster.connection | settings) for _ in range(size)]
         self.owned: list[set[int]] = []
+        # Connecting and finding the coordinator are not measured. Kafka's first takes a moment to load.
+        deadline = time.monotonic() + TIMEOUT_S
         for consumer in self.consumers:
-            # Connecting and finding the coordinator are not measured.
-            consumer.committed([TopicPartition(topic, 0)], TIMEOUT_S)
+            while not self.reaches_coordinator(consumer):
+                if time.monotonic() > deadline:
+                    raise TimeoutError("the group has no coordinator")
+                time.sleep(0.1)
+
+    def reaches_coordinator(self, consumer: Any) -> bool:
+        try:
+            consumer.committed([TopicPartition(self.topic, 0)], TIMEOUT_S)
+        except KafkaException:
+            return False
+        return True
 
     def admit(self, newcomers: int, partitions: int) -> float:
         """Gives the time until every member has an equal share, and no partition has two owners."""
