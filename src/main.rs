@@ -17,6 +17,7 @@ mod names;
 mod output;
 mod outside;
 mod pause;
+mod perf;
 mod position;
 mod produce;
 mod properties;
@@ -82,6 +83,8 @@ enum Command {
     /// Show the health of a cluster, spread its replicas, and take brokers out
     #[command(subcommand)]
     Cluster(cluster::Action),
+    /// Load a cluster, and show its throughput and the percentiles of its waits
+    Perf(perf::Args),
     /// Check and dump a stopped node's data, and cut damage out of it
     Inspect(inspect::Args),
     /// List users, set their passwords, and remove them
@@ -115,6 +118,7 @@ fn main() -> ExitCode {
         Command::Users(action) => run_client(users::run(action, &options)),
         Command::Acls(action) => run_client(acls::run(*action, &options)),
         Command::Cluster(action) => run_client(cluster::run(action, &options)),
+        Command::Perf(args) => serve::on_all_cores(perf::run(args, &options)),
         Command::Inspect(args) => inspect::run(args, options.json),
     };
     outcome.map_or_else(failure::report, |()| ExitCode::SUCCESS)

@@ -61,9 +61,9 @@ pub fn run(args: Args) -> Result<()> {
     on_all_cores(serve(config))
 }
 
-pub fn on_all_cores(broker: impl Future<Output = Result<()>>) -> Result<()> {
+pub fn on_all_cores(command: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
-    let outcome = runtime.block_on(broker);
+    let outcome = runtime.block_on(command);
     // After a failure, a thread may be stuck on the device.
     runtime.shutdown_background();
     outcome

@@ -21,21 +21,27 @@ use crate::time;
 pub struct Args {
     /// Created if it is missing and the broker creates topics on demand
     topic: String,
-    /// Wait for no reply (0), for the leader (1) or for every in-sync replica (all)
-    #[arg(long, value_name = "0|1|all", default_value = "all", value_parser = acks, allow_negative_numbers = true)]
-    acks: Acks,
+    #[command(flatten)]
+    writing: Writing,
     /// Write to this partition only
     #[arg(short, long, value_name = "P")]
     partition: Option<i32>,
     /// Take what comes before the first SEPARATOR on each line as the record's key
     #[arg(short, long, value_name = "SEPARATOR", value_parser = NonEmptyStringValueParser::new())]
     key_separator: Option<String>,
-    /// How to compress each batch
-    #[arg(long, value_name = "CODEC", default_value = Codec::None.name(), value_parser = codec())]
-    compression: Codec,
     /// Stamp the records with this time in place of the present one
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     timestamp: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Writing {
+    /// Wait for no reply (0), for the leader (1) or for every in-sync replica (all)
+    #[arg(long, value_name = "0|1|all", default_value = "all", value_parser = acks, allow_negative_numbers = true)]
+    pub acks: Acks,
+    /// How to compress each batch
+    #[arg(long, value_name = "CODEC", default_value = Codec::None.name(), value_parser = codec())]
+    pub compression: Codec,
 }
 
 fn acks(text: &str) -> Result<Acks, &'static str> {
@@ -57,7 +63,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let client = options.connect().await?;
     let topic = client.topic_on_demand(&args.topic).await?;
     topic.select(args.partition.as_slice())?;
-    let mut producer = Producer::new(client, topic, args.acks, args.compression).await?;
+    let mut producer = Producer::new(client, topic, args.writing.acks, args.writing.compression).await?;
     if io::stdin().is_terminal() {
         notice("Type one record on each line, and Ctrl-D to finish.");
     }
@@ -82,7 +88,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     if options.json {
         return print_json(&json!({"topic": args.topic, "records": written}));
     }
-    let verb = if args.acks == Acks::None { "Sent" } else { "Wrote" };
+    let verb = if args.writing.acks == Acks::None { "Sent" } else { "Wrote" };
     print(format_args!("{verb} {} to {}", counted(written, "record"), quoted(&args.topic)))
 }
 

@@ -6,6 +6,7 @@ mod connecting;
 mod groups;
 mod inspect;
 mod manual;
+mod perf;
 mod records;
 mod replays;
 mod resets;

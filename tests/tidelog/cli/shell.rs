@@ -162,8 +162,11 @@ impl Running {
     /// Waits for these words on stderr.
     #[track_caller]
     pub fn await_notice(&self, words: &str) {
-        let notices = || std::fs::read_to_string(&self.stderr).unwrap();
-        eventually(&format!("the command says {words:?}"), || notices().contains(words).then_some(()));
+        eventually(&format!("the command says {words:?}"), || self.notices().contains(words).then_some(()));
+    }
+
+    pub fn notices(&self) -> String {
+        std::fs::read_to_string(&self.stderr).unwrap()
     }
 
     pub fn interrupt(self) -> Ran {
