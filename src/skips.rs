@@ -133,7 +133,7 @@ async fn export_to_file(client: &Client, skips: &[Skip], path: &Path, options: &
     print(format_args!("Exported {} to {}.", counted(count, "record"), quoted(&path.display().to_string())))
 }
 
-/// Writes each record once, however many groups skipped it, and counts them.
+/// Writes each record once, however many groups skipped it, and counts them. Aborted ones are left out.
 async fn export(client: &Client, skips: &[Skip], out: impl Write) -> Result<u64> {
     let mut ranges = Vec::new();
     for skip in skips.iter().filter(|skip| !skip.recovered) {
@@ -149,6 +149,13 @@ async fn export(client: &Client, skips: &[Skip], out: impl Write) -> Result<u64>
     ranges.sort();
     let logs = client.bounds(&Vec::from_iter(ranges.iter().map(|(partition, ..)| partition.clone()))).await?;
 
+    let stable = client.committed().ends(&Vec::from_iter(logs.keys().cloned())).await?;
+    if let Some((partition, ..)) = ranges.iter().find(|(it, _, end)| logs[it].clamp(*end) > stable[it]) {
+        let cause = format!("a transaction is open at offset {} of {partition}", stable[partition]);
+        return Err(failure(cause, "export again when it has ended, since it may yet be aborted"));
+    }
+
+    let client = &client.committed();
     let (mut out, mut count, mut line) = (BufWriter::new(out), 0, Vec::new());
     let mut exported_to = PerPartition::new();
     for (partition, first, end) in ranges {

@@ -44,7 +44,10 @@ impl Config {
 
 /// Clones share their connections and what they know of the cluster.
 #[derive(Clone)]
-pub struct Client(Arc<Shared>);
+pub struct Client {
+    shared: Arc<Shared>,
+    pub(crate) read_committed: bool,
+}
 
 struct Shared {
     config: Config,
@@ -59,7 +62,9 @@ impl Client {
     /// If there is no bootstrap address.
     pub async fn connect(config: Config) -> Result<Client> {
         let routes = Mutex::new(Routes::new(&config.bootstrap));
-        let client = Client(Arc::new(Shared { config, idle: Mutex::default(), routes }));
+        let read_committed = config.read_committed;
+        let client =
+            Client { shared: Arc::new(Shared { config, idle: Mutex::default(), routes }), read_committed };
         let mut first_error = None;
         for _ in &client.config().bootstrap {
             match client.refresh(Some(&[]), false).await {
@@ -70,12 +75,17 @@ impl Client {
         Err(first_error.expect("there is a bootstrap address"))
     }
 
+    /// A clone whose reads leave out open and aborted transactions.
+    pub fn committed(&self) -> Client {
+        Client { read_committed: true, ..self.clone() }
+    }
+
     pub(crate) fn config(&self) -> &Config {
-        &self.0.config
+        &self.shared.config
     }
 
     pub(crate) fn routes(&self) -> MutexGuard<'_, Routes> {
-        self.0.routes.lock()
+        self.shared.routes.lock()
     }
 
     /// How long a broker may work on a request: short of our patience, so that we hear its verdict.
@@ -108,7 +118,7 @@ impl Client {
     }
 
     async fn borrow(&self, address: &Address) -> Result<Connection> {
-        let idle = self.0.idle.lock().get_mut(address).and_then(Vec::pop);
+        let idle = self.shared.idle.lock().get_mut(address).and_then(Vec::pop);
         match idle.and_then(Connection::if_usable) {
             Some(connection) => Ok(connection),
             None => Connection::open(address, self.config()).await,
@@ -116,7 +126,7 @@ impl Client {
     }
 
     fn give_back(&self, address: &Address, connection: Connection) {
-        self.0.idle.lock().entry(address.clone()).or_default().push(connection);
+        self.shared.idle.lock().entry(address.clone()).or_default().push(connection);
     }
 
     pub(crate) async fn retry<T, F: Future<Output = Result<T>>>(&self, attempt: impl Fn() -> F) -> Result<T> {

@@ -146,7 +146,7 @@ impl Client {
             .with_max_wait_ms(milliseconds(wait))
             .with_min_bytes(1)
             .with_max_bytes(REPLY_BYTES)
-            .with_isolation_level(self.config().read_committed.into())
+            .with_isolation_level(self.read_committed.into())
             .with_topics(topics);
         let reply = self.call_parked(&leader, &request, wait).await?;
         check(reply.error_code)?;

@@ -91,7 +91,7 @@ impl Client {
         );
         let request = ListOffsetsRequest::default()
             .with_replica_id(NOT_A_REPLICA.into())
-            .with_isolation_level(self.config().read_committed.into())
+            .with_isolation_level(self.read_committed.into())
             .with_topics(topics);
         let mut answers = Vec::new();
         for topic in self.call(&leader, &request).await?.topics {

@@ -293,6 +293,11 @@ pub struct Hollows {
 }
 
 impl Hollows {
+    /// The lowest commit of a consumer that has had every record before `offset`.
+    pub(crate) fn reach(&self, offset: Offset) -> Offset {
+        if offset <= self.before_end.end { offset.min(self.before_end.start) } else { offset }
+    }
+
     pub(crate) fn cover(&self, range: &Range<Offset>) -> bool {
         gaps(range.clone(), [self.before_start.clone(), self.before_end.clone()].into_iter()).is_empty()
     }

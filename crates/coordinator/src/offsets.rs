@@ -75,6 +75,11 @@ impl Offsets {
         !self.staged.is_empty() && self.staged.contains_key(&(topic.into(), partition))
     }
 
+    /// Each partition with a commit in an open transaction, the oldest such producer, and when it made it.
+    pub fn staged(&self) -> impl Iterator<Item = (&Part, ProducerId, i64)> {
+        self.staged.iter().filter_map(|(part, staged)| staged.first().map(|(by, it)| (part, *by, it.at_ms)))
+    }
+
     pub(crate) fn unstable(&self) -> impl Iterator<Item = &Part> {
         self.staged.keys()
     }

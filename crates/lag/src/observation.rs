@@ -113,7 +113,9 @@ pub struct Commit {
 /// An open transaction that keeps the group from reading on.
 #[derive(Clone, Debug)]
 pub struct Blocker {
-    pub transaction: String,
+    pub producer: i64,
+    /// Its id, if its coordinator has told.
+    pub transaction: Option<String>,
     pub since_ms: i64,
 }
 

@@ -138,7 +138,9 @@ pub(crate) fn explain(
         Cause::Blocked => {
             let blocker = worst.seen.blocker.as_ref().expect("it is the cause");
             let age = duration_ms(now_ms - blocker.since_ms);
-            format!("transaction {} has been open for {age} and blocks {which}", blocker.transaction)
+            let name =
+                blocker.transaction.clone().unwrap_or_else(|| format!("of producer {}", blocker.producer));
+            format!("transaction {name} has been open for {age} and blocks {which}")
         }
         Cause::Left => format!("has no members, and {}", waiting(total)),
         Cause::Unattended { waited_ms } if group.members.is_empty() => {

@@ -228,8 +228,9 @@ impl Planner<'_> {
             self.notes.push(format!("the group is past offset {offset} of {partition} already"));
             step.to = Some(position);
         }
-        // Gaps and transaction markers before it are no loss.
-        let before = records::first(self.client, &partition, position.max(log.start)..offset).await?;
+        // Gaps, transaction markers and aborted records before it are no loss.
+        let before =
+            records::first_standing(self.client, &partition, position.max(log.start)..offset).await?;
         let uncommitted = before.map_or(0, |first| offset - first.offset);
         Ok((plan, Basis::Record { record, uncommitted }))
     }

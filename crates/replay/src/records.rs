@@ -1,5 +1,6 @@
 //! Reads the records that a group is to step over, or has skipped.
 
+use std::collections::BTreeSet;
 use std::ops::{ControlFlow, Range};
 use std::time::Duration;
 
@@ -45,6 +46,46 @@ pub async fn first(
     });
     let fetched = fetched.await?;
     Ok(found.zip(fetched).map(|(offset, fetched)| Kept { partition: partition.clone(), offset, fetched }))
+}
+
+/// The first record in `range` that is not known to be aborted.
+pub async fn first_standing(
+    client: &Client,
+    partition: &TopicPartition,
+    range: Range<Offset>,
+) -> Result<Option<Kept>> {
+    let settled = settled_part(client, partition, range.clone()).await?;
+    match first(&client.committed(), partition, settled.clone()).await? {
+        None => first(client, partition, settled.end..range.end).await,
+        found => Ok(found),
+    }
+}
+
+/// Which of these records are known to be aborted. The offsets are in order.
+pub async fn aborted(
+    client: &Client,
+    partition: &TopicPartition,
+    offsets: &[Offset],
+) -> Result<BTreeSet<Offset>> {
+    let (Some(first), Some(last)) = (offsets.first(), offsets.last()) else { return Ok(BTreeSet::new()) };
+    let settled = settled_part(client, partition, *first..*last + 1).await?;
+    let mut left: BTreeSet<_> = offsets.iter().copied().filter(|offset| settled.contains(offset)).collect();
+    let strike_out = |record: &Record<'_>| {
+        left.remove(&record.offset);
+        ControlFlow::Continue(())
+    };
+    read(&client.committed(), partition, settled, strike_out).await?;
+    Ok(left)
+}
+
+/// Up to the first transaction that is open.
+async fn settled_part(
+    client: &Client,
+    partition: &TopicPartition,
+    range: Range<Offset>,
+) -> Result<Range<Offset>> {
+    let stable = client.committed().ends(std::slice::from_ref(partition)).await?[partition];
+    Ok(range.start..stable.min(range.end).max(range.start))
 }
 
 /// Shows `visit` each record in `range`, which must lie within the log. If it breaks, gives the fetch that

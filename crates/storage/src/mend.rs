@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use tidelog_wire::batch::{Batch, BatchHeader};
-use tidelog_wire::{LeaderEpoch, Offset};
+use tidelog_wire::batch::{Batch, BatchHeader, Marker, Outcome};
+use tidelog_wire::{LeaderEpoch, Offset, ProducerEpoch};
 
+use crate::aborted::Aborted;
 use crate::arrivals::Arrival;
 use crate::log::filler;
 use crate::names::SegmentId;
@@ -89,11 +90,11 @@ impl Store {
         let id = SegmentId { generation: input.id.generation + 1, ..input.id };
         let aborted = scrub.segment.all_aborted()?;
         let mut segment = Segment::create(&*self.disk, &dir, id)?;
-        aborted.into_iter().for_each(|aborted| segment.note_abort(aborted));
+        aborted.iter().for_each(|aborted| segment.note_abort(*aborted));
         let mut output =
             Output { segment, arrivals, first_arrival_ms: input.first_arrival_ms, epoch: LeaderEpoch(0) };
 
-        let finished = fill(&mut scrub, &mut output, last_epoch, replace);
+        let finished = fill(&mut scrub, &mut output, last_epoch, &aborted, replace);
         if !matches!(finished, Ok(true)) || log.with(|log| install(log, flaw, &output.segment)) != Some(true)
         {
             output.segment.remove(&*self.disk)?;
@@ -116,6 +117,7 @@ fn fill(
     scrub: &mut Scrub,
     output: &mut Output,
     last_epoch: LeaderEpoch,
+    aborted: &[Aborted],
     mut replace: impl FnMut(&Flaw) -> Result<Option<Vec<u8>>>,
 ) -> Result<bool> {
     while let Some(span) = scrub.next_span()? {
@@ -123,7 +125,17 @@ fn fill(
             Ok(sound) => output.write(&Vec::from_iter(Batch::all(&sound).flatten()))?,
             Err(flaw) => {
                 let Some(bytes) = replace(&flaw)? else { return Ok(false) };
-                let Some(batches) = within(&bytes, &flaw.offsets()) else { return Ok(false) };
+                let Some(mut batches) = within(&bytes, &flaw.offsets()) else { return Ok(false) };
+                // Without its marker, a reader would take the producer's later records for aborted too.
+                let is_lost = |it: &&Aborted| {
+                    let covers = |batch: &Batch<'_>| {
+                        (batch.header.base_offset..batch.header.end_offset()).contains(&it.marker)
+                    };
+                    flaw.offsets().contains(&it.marker) && !batches.iter().any(covers)
+                };
+                let markers: Vec<_> = aborted.iter().filter(is_lost).flat_map(marker_of).collect();
+                batches.extend(Batch::all(&markers).flatten());
+                batches.sort_by_key(|batch| batch.header.base_offset);
                 output.write(&batches)?;
             }
         }
@@ -134,6 +146,15 @@ fn fill(
         output.write(&Vec::from_iter(Batch::all(&last).flatten()))?;
     }
     Ok(true)
+}
+
+/// Its epochs and its time are not known. The lowest fence nobody.
+fn marker_of(aborted: &Aborted) -> Vec<u8> {
+    let producer = ProducerEpoch { id: aborted.producer, epoch: 0 };
+    let mut batch =
+        Marker { producer, outcome: Outcome::Abort, coordinator_epoch: LeaderEpoch(0) }.to_batch(0);
+    batch.header.base_offset = aborted.marker;
+    batch.to_vec()
 }
 
 fn install(log: &mut Log, flaw: &Flaw, output: &Segment) -> bool {

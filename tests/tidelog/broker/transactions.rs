@@ -170,7 +170,7 @@ fn a_successor_and_a_timeout_each_abort_and_fence() {
     client.call(3, &slow.add_request(&topic));
     slow.await_state(&mut client, "CompleteAbort");
     assert_eq!(slow.write(&mut client, &topic, &["a=slow"]), Err(ErrorCode::InvalidProducerEpoch));
-    assert_eq!(slow.end(&mut client, true), Err(ErrorCode::InvalidTxnState));
+    assert_eq!(slow.end(&mut client, true), Err(ErrorCode::ProducerFenced));
     assert_eq!(read_committed(&mut client, &topic), NOTHING);
     assert_eq!(stable_end(&mut client, &topic), 3);
 }
@@ -235,6 +235,12 @@ fn markers_and_aborted_records_are_no_backlog_and_an_old_open_transaction_blocks
     super::assert_mentions(blocked["reason"].as_str().unwrap(), &["transaction first has been open for"]);
     open.end(&mut client, false).unwrap();
     await_lag(&mut client, 2, "ok", (5, 0));
+
+    stage(&mut client, &Transactor::start(&mut broker.client(), "pipeline", LONG_MS), &topic, 2);
+    let blocked = eventually("an open commit blocks", || {
+        Some(broker.site().json("/api/v1/lag")["groups"][0].clone()).filter(|it| it["status"] == "blocked")
+    });
+    super::assert_mentions(blocked["reason"].as_str().unwrap(), &["transaction pipeline has been open for"]);
 }
 
 #[test]
@@ -259,4 +265,17 @@ fn passing_or_deleting_a_last_marker_is_no_skip() {
     let lag = broker.site().json("/api/v1/lag");
     let groups = lag["groups"].as_array().unwrap();
     assert_eq!(groups.iter().find(|it| it["group"] == "caught up").unwrap()["partitions"][0]["lost"], 0);
+}
+
+#[test]
+fn a_hold_keeps_nothing_for_a_group_that_stands_before_the_last_marker() {
+    let settings = ["group.retention.hold.bytes=1000000", "log.retention.check.interval.ms=50"];
+    let (_broker, mut client, topic) = start(&settings, &["retention.ms=300"]);
+    client.find_coordinator(GROUP);
+    client.commit(&requests::commit(GROUP, &topic, 0, 0)).unwrap();
+    let mut who = Transactor::start(&mut client, "writer", LONG_MS);
+    who.write(&mut client, &topic, &["a=1"]).unwrap();
+    who.end(&mut client, true).unwrap();
+    client.commit(&requests::commit(GROUP, &topic, 0, 1)).unwrap();
+    eventually("the segment is deleted", || (client.look_up(&topic, 0, EARLIEST).offset == 2).then_some(()));
 }

@@ -14,3 +14,4 @@ pub mod running;
 pub mod shell;
 mod skips;
 mod topics;
+mod transactions;

@@ -15,10 +15,13 @@ use super::survey::Topics;
 use crate::clock;
 use crate::node::Node;
 use crate::queries::{self, Query};
-use crate::transactions::naming;
 
 /// Readers wait behind open transactions all the time. One blocks them when it is older than this, or than the window.
 const BLOCKED_AFTER_MS: i64 = 10_000;
+
+pub(super) fn patience_ms(node: &Node) -> i64 {
+    BLOCKED_AFTER_MS.min(node.config.layers().number("lag.window.ms"))
+}
 
 /// For each partition, the commits to measure from.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -50,7 +53,7 @@ impl Query for MeasureLogs {
     type Answer = Vec<(PartitionId, Option<Measured>)>;
 
     async fn answer(self, node: &Node) -> Self::Answer {
-        let patience_ms = BLOCKED_AFTER_MS.min(node.config.layers().number("lag.window.ms"));
+        let patience_ms = patience_ms(node);
         block_in_place(|| {
             self.0.into_iter().map(|(id, commits)| (id, measure(node, id, commits, patience_ms))).collect()
         })
@@ -132,8 +135,6 @@ pub(super) async fn fill_in(node: &Node, topics: &Topics, groups: &mut [Observat
             });
         }
     }
-    let hindrances = answers.values().flatten().flatten().filter_map(|(measured, _)| measured.hindrance);
-    let names = naming::of(node, hindrances.map(|hindrance| hindrance.producer).collect()).await;
 
     each_row(groups, topics, &mut answers, |row, answer| {
         let commit = row.commit.map(|commit| Offset(commit.offset));
@@ -152,12 +153,9 @@ pub(super) async fn fill_in(node: &Node, topics: &Topics, groups: &mut [Observat
                     && it.records > 0
                     && unread.is_some_and(|unread| unread.records == Some(it.records))
             };
-            row.blocker =
-                measured.hindrance.filter(is_next).map(|Hindrance { producer, since_ms, .. }| {
-                    let transaction =
-                        names.get(&producer).cloned().unwrap_or_else(|| format!("of producer {producer}"));
-                    Box::new(Blocker { transaction, since_ms })
-                });
+            if let Some(Hindrance { producer, since_ms, .. }) = measured.hindrance.filter(is_next) {
+                row.blocker = Some(Box::new(Blocker { producer: producer.0, transaction: None, since_ms }));
+            }
             LogState { start: measured.start.0, end: measured.end.0, unread: unread.unwrap_or_default() }
         });
     });

@@ -7,25 +7,27 @@ use bytes::Bytes;
 use tidelog_cluster::{Image, Topic};
 use tidelog_coordinator::Shard;
 use tidelog_lag::human::counted;
-use tidelog_lag::{Commit, Event, EventKind, Ledger, Member, Observation, ObservedPartition, Time};
+use tidelog_lag::{Blocker, Commit, Event, EventKind, Ledger, Member, Observation, ObservedPartition, Time};
 use tidelog_watch::Survey;
 use tidelog_wire::extension::history::{self, EventKind as Kind};
 use tidelog_wire::extension::skips::{Cause, Skip};
-use tidelog_wire::{ErrorCode, consumer};
+use tidelog_wire::{ErrorCode, ProducerId, consumer};
 use tokio::task::yield_now;
 
 use super::logs;
+use crate::clock;
 use crate::groups::{self, Turn};
 use crate::node::Node;
+use crate::transactions::naming;
 
 /// The topics that exist, by name.
 pub(super) type Topics = HashMap<Arc<str>, Arc<Topic>>;
 
 pub(super) async fn survey(node: &Node) -> Survey {
     let topics = topics_of(&node.catalog.read().image);
-    let mut survey = Survey::default();
+    let (mut survey, blocking_since_ms) = (Survey::default(), clock::wall_ms() - logs::patience_ms(node));
     for index in 0..groups::shard_count(node) {
-        let copy = |turn: &mut Turn<'_>| copy_groups(turn.shard, &topics);
+        let copy = |turn: &mut Turn<'_>| copy_groups(turn.shard, &topics, blocking_since_ms);
         let copied = groups::on_shard(node, index, copy).await.map(|step| step.answer);
         survey.shares.push(copied.is_ok());
         match copied {
@@ -45,7 +47,15 @@ pub(super) async fn survey(node: &Node) -> Survey {
     }
     note_holds(node, &mut survey.groups);
     logs::fill_in(node, &topics, &mut survey.groups).await;
+    name_blockers(node, &mut survey.groups).await;
     survey
+}
+
+async fn name_blockers(node: &Node, groups: &mut [Observation]) {
+    let rows = groups.iter_mut().flat_map(|group| &mut group.partitions);
+    let blockers: Vec<_> = rows.filter_map(|row| row.blocker.as_mut()).collect();
+    let names = naming::of(node, blockers.iter().map(|it| ProducerId(it.producer)).collect()).await;
+    blockers.into_iter().for_each(|it| it.transaction = names.get(&ProducerId(it.producer)).cloned());
 }
 
 /// A replay holds what is to be read again.
@@ -64,7 +74,7 @@ fn topics_of(image: &Image) -> Topics {
 }
 
 /// It runs under the shard's lock, so it only copies: each group with its commits, and its members' assignments.
-fn copy_groups(shard: &Shard, topics: &Topics) -> Vec<(Observation, Vec<Bytes>)> {
+fn copy_groups(shard: &Shard, topics: &Topics, blocking_since_ms: i64) -> Vec<(Observation, Vec<Bytes>)> {
     let of_consumers = shard.list().filter(|(_, kind, _)| ["", consumer::PROTOCOL_TYPE].contains(kind));
     let groups = of_consumers.filter_map(|(name, kind, state)| {
         let (description, mut partitions) = (shard.describe(name)?, Vec::new());
@@ -80,6 +90,14 @@ fn copy_groups(shard: &Shard, topics: &Topics) -> Vec<(Observation, Vec<Bytes>)>
                 replaying: is_replayed && shard.is_replaying(name, &(topic.name.clone(), partition)),
                 ..ObservedPartition::new(&topic.name, partition)
             }));
+        }
+        // A member that starts is not told its position until these transactions have ended.
+        let staged = shard.offsets(name)?.staged().filter(|(.., at_ms)| *at_ms <= blocking_since_ms);
+        let staged: HashMap<_, _> = staged.map(|(part, by, at_ms)| (part, (by, at_ms))).collect();
+        for row in partitions.iter_mut().take_while(|_| !staged.is_empty()) {
+            row.blocker = staged.get(&(row.topic.clone(), row.partition)).map(|&(producer, since_ms)| {
+                Box::new(Blocker { producer: producer.0, transaction: None, since_ms })
+            });
         }
         let members = description.members.into_iter().map(|member| {
             let (id, host) = (member.id.into(), member.client_host);
@@ -122,7 +140,7 @@ fn told(Skip { topic, partition, first, last, cause, certain, grown_ms, .. }: Sk
 fn moved_lately(reset: &history::Event) -> Option<BTreeSet<(Arc<str>, i32)>> {
     const LATELY_MS: i64 = 600_000;
     let moves = reset.moves.iter().map(|step| (step.topic.as_str().into(), step.partition));
-    (crate::clock::wall_ms() - reset.at_ms < LATELY_MS).then(|| moves.collect())
+    (clock::wall_ms() - reset.at_ms < LATELY_MS).then(|| moves.collect())
 }
 
 fn describe_reset(event: &history::Event) -> Event {

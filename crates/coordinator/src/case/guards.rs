@@ -238,7 +238,7 @@ impl Case<'_> {
                             .steering
                             .stops
                             .get(part)
-                            .is_some_and(|until| held.committed.offset >= *until);
+                            .is_some_and(|end| held.committed.offset >= end.reach);
                         holding.is_borne_out() && (held.has_left || stops)
                             || now_ms >= end_ms && (held.has_left || heard_ms.flatten() >= Some(end_ms))
                     });

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::chronicle::{move_of, part_of};
 use super::{Bounds, Case};
-use crate::dossier::helm::{Aim, Guard, Replay};
+use crate::dossier::helm::{Aim, End, Guard, Replay};
 use crate::{Committed, Findings, GroupState, Hollows, Part, Surroundings};
 
 /// Keeps the batch of a replay within what a commit may write.
@@ -157,7 +157,7 @@ impl Case<'_> {
                 self.watch(&part).verified = to;
             }
             let announced = self.dossier.marks.get(&part).and_then(|mark| mark.overtaken);
-            self.watch(&part).hollows = aim.hollows;
+            self.watch(&part).hollows = aim.hollows.clone();
             self.account_for_move(&part, stored, to, &aim.log, true);
             if let Some(overtaken) = aim.overtaken.max(announced).filter(|it| to.is_some_and(|to| to < it.to))
             {
@@ -174,14 +174,15 @@ impl Case<'_> {
             self.store(part.clone(), to.map(committed));
             moves.push(move_of(&part, from, to));
 
-            let reread_to =
-                from.unwrap_or(aim.log.end).max(steering.rereads.remove(&part).unwrap_or_default());
+            let reread_to = aim.hollows.reach(from.unwrap_or(aim.log.end));
+            let reread_to = reread_to.max(steering.rereads.remove(&part).unwrap_or_default());
             steering.rereads.extend(to.filter(|to| *to < reread_to).map(|_| (part.clone(), reread_to)));
             steering.stops.remove(&part);
-            steering.stops.extend(aim.until.map(|until| (part.clone(), until)));
+            let end = aim.until.map(|until| End { until, reach: aim.hollows.reach(until) });
+            steering.stops.extend(end.map(|end| (part.clone(), end)));
             let key = (part.0.to_string(), part.1);
-            match aim.until {
-                Some(_) if aim.until <= to => _ = steering.paused.partitions.insert(key),
+            match end {
+                Some(end) if Some(end.reach) <= to => _ = steering.paused.partitions.insert(key),
                 Some(_) => is_freed |= steering.paused.partitions.remove(&key),
                 None => {}
             }

@@ -127,7 +127,7 @@ impl Case<'_> {
             .steering
             .stops
             .get(part)
-            .is_some_and(|until| offset >= *until && self.committed(part) < Some(*until))
+            .is_some_and(|end| offset >= end.reach && self.committed(part) < Some(end.reach))
     }
 
     /// Pauses the partitions that have got there. While a rebalance is under way, several are gathered first.
@@ -140,7 +140,7 @@ impl Case<'_> {
         }
         self.dossier.helm.has_new_stops = false;
         let steering = &self.dossier.helm.steering;
-        let reached = steering.stops.iter().filter(|(part, until)| self.committed(part) >= Some(**until));
+        let reached = steering.stops.iter().filter(|(part, end)| self.committed(part) >= Some(end.reach));
         let reached = reached.map(|((topic, partition), _)| (topic.to_string(), *partition));
         let reached: Vec<_> = reached.filter(|key| !steering.paused.partitions.contains(key)).collect();
         if !reached.is_empty() {
@@ -165,10 +165,10 @@ impl Case<'_> {
 
     pub fn status(&self, token: Option<Uuid>) -> Status {
         let (steering, membership) = (&self.dossier.helm.steering, &self.group.membership);
-        let stops = steering.stops.iter().map(|(part, until)| {
+        let stops = steering.stops.iter().map(|(part, end)| {
             let (topic, partition) = (part.0.to_string(), part.1);
             let reached = steering.paused.partitions.contains(&(topic.clone(), partition));
-            Stop { topic, partition, until: *until, committed: self.committed(part), reached }
+            Stop { topic, partition, until: end.until, committed: self.committed(part), reached }
         });
         Status {
             stage: steering.stage,

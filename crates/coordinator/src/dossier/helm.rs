@@ -20,7 +20,7 @@ pub struct Steering {
     pub paused: Paused,
     pub replay: Option<Replay>,
     /// A partition is paused once its commit is here.
-    pub stops: BTreeMap<Part, Offset>,
+    pub stops: BTreeMap<Part, End>,
     /// Retention spares a partition until its commit is here.
     pub rereads: BTreeMap<Part, Offset>,
     pub guards: BTreeMap<Part, Guard>,
@@ -167,4 +167,12 @@ impl Helm {
     pub fn is_lenient(&self, now_ms: u64) -> bool {
         self.steering.stage != Stage::Settled || now_ms < self.lenient_until_ms
     }
+}
+
+/// Where a replay is to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    pub until: Offset,
+    /// The commit that gets there. It is lower if only markers and aborted records lie between.
+    pub reach: Offset,
 }

@@ -51,6 +51,12 @@ impl TransactionShard {
         let mut known = self.get(id).ok_or(ErrorCode::InvalidProducerIdMapping)?.clone();
         let is_retry = known.previous == Some(producer);
         match known.phase {
+            // It has timed out. Kafka Streams recovers from this code, and dies of the next.
+            Phase::Prepared(Outcome::Abort) | Phase::Complete(Outcome::Abort)
+                if is_retry && outcome == Outcome::Commit =>
+            {
+                Err(ErrorCode::ProducerFenced.into())
+            }
             Phase::Prepared(decided) | Phase::Complete(decided) if is_retry && decided != outcome => {
                 Err(ErrorCode::InvalidTxnState.into())
             }

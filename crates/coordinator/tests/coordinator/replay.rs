@@ -34,6 +34,22 @@ fn a_commit_in_hand_does_not_undo_a_replay_and_shows_in_the_history() {
 }
 
 #[test]
+fn a_transaction_commits_after_a_replay_only_once_its_member_has_read_the_new_offset() {
+    let (mut scene, mut app) = rewound();
+    scene.transact(&app, 95);
+    assert_eq!(scene.offset_for(&app), Some(10));
+    app.member.generation -= 2;
+    scene.transact(&app, 96);
+    scene.pass(1000);
+    assert_eq!((scene.committed(), scene.events()), (Some(10), vec![EventKind::Replay, EventKind::SetAside]));
+
+    app.member.generation += 2;
+    scene.fetch(&app, 10..100);
+    scene.transact(&app, 100);
+    assert_eq!((scene.committed(), scene.ledger()), (Some(100), vec![]));
+}
+
+#[test]
 fn a_held_commit_is_applied_after_half_a_minute_unless_its_member_has_gone_silent() {
     let (mut scene, app) = rewound();
     scene.offset_for(&app);

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use bytes::BufMut;
 use tidelog_coordinator::*;
+use tidelog_wire::batch::{Marker, Outcome};
 use tidelog_wire::extension::history::{Actor, EventKind};
 use tidelog_wire::extension::skips::Cause;
 use tidelog_wire::extension::steering::{StartReplay, Target};
-use tidelog_wire::{LeaderEpoch, Offset, Refusal, consumer};
+use tidelog_wire::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Refusal, consumer};
 use uuid::Uuid;
 
 use crate::world::*;
@@ -132,8 +133,8 @@ impl Scene {
         self.fetch(app, served);
     }
 
-    pub fn commit(&mut self, app: &App, offset: i64) {
-        let (leader_epoch, at_ms, metadata) = (LeaderEpoch::NONE, self.world.now.wall_ms, self.metadata);
+    fn request<'a>(&self, app: &'a App, offset: i64) -> CommitRequest<'a> {
+        let (leader_epoch, at_ms) = (LeaderEpoch::NONE, self.world.now.wall_ms);
         let committed = Committed {
             offset: Offset(offset),
             leader_epoch,
@@ -144,8 +145,23 @@ impl Scene {
         };
         let (identity, generation, offsets) =
             (app.member.identity(), app.member.generation, vec![(TOPIC.into(), self.part().1, committed)]);
-        let request = CommitRequest { group: GROUP, identity, origin: app.origin(), generation, offsets };
+        CommitRequest { group: GROUP, identity, origin: app.origin(), generation, offsets }
+    }
+
+    pub fn commit(&mut self, app: &App, offset: i64) {
+        let (request, metadata) = (self.request(app, offset), self.metadata);
         self.world.step(|shard, now, effects| shard.commit(now, request, &metadata, effects)).unwrap();
+    }
+
+    /// Commits in a transaction, which commits too.
+    pub fn transact(&mut self, app: &App, offset: i64) {
+        let (request, metadata) = (self.request(app, offset), self.metadata);
+        let producer = ProducerEpoch { id: ProducerId(1), epoch: 0 };
+        let marker = Marker { producer, outcome: Outcome::Commit, coordinator_epoch: LeaderEpoch(0) };
+        self.world
+            .step(|shard, now, effects| shard.stage(now, producer, request, &metadata, effects))
+            .unwrap();
+        self.world.step(|shard, now, effects| shard.end_transaction(now, marker, effects));
     }
 
     /// A member starts, reads up to here from the log's start, and commits that.

@@ -344,7 +344,8 @@ fn a_pause_is_no_fault_and_neither_is_the_time_after_it() {
 #[test]
 fn an_open_transaction_blocks_and_is_named() {
     let mut play = Play::healthy(1);
-    play.flags.blocker = Some(Blocker { transaction: "transfer-7".into(), since_ms: play.now_ms }.into());
+    play.flags.blocker =
+        Some(Blocker { producer: 7, transaction: Some("transfer-7".into()), since_ms: play.now_ms }.into());
     play.reading = false;
     let reason = &play.stays(120, only(Blocked)).reason;
     assert_eq!(reason, "transaction transfer-7 has been open for 2m and blocks orders:0");

@@ -40,7 +40,8 @@ impl Log {
             });
             fitting.count()
         };
-        let going = &expired[..expired.len() - holds.iter().map(spared_by).max().unwrap_or(0)];
+        let unread = holds.iter().filter(|(from, _)| *from < self.records_end());
+        let going = &expired[..expired.len() - unread.map(spared_by).max().unwrap_or(0)];
         going.last().map(|last| last.end).filter(|start| *start > self.facts.start)
     }
 

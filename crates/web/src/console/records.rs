@@ -11,6 +11,7 @@ use tidelog_wire::Offset;
 use tidelog_wire::batch::Record;
 
 use super::layout::Page;
+use super::parts::Tone;
 use super::visit::{Fault, Outcome, Visit};
 use super::{link, parts, text};
 
@@ -30,30 +31,36 @@ async fn open<'a>(visit: &'a Visit, partition: &TopicPartition) -> Outcome<(&'a 
     Ok((client, log.expect("every partition gets an answer")))
 }
 
-/// The first record from `offset` on.
+/// The first record from `offset` on that is not aborted.
 pub async fn first(visit: &Visit, partition: &TopicPartition, offset: Offset) -> Outcome<Option<Kept>> {
     let (client, log) = open(visit, partition).await?;
-    Ok(records::first(client, partition, log.clamp(offset)..log.end).await?)
+    Ok(records::first_standing(client, partition, log.clamp(offset)..log.end).await?)
 }
 
 pub async fn show(visit: Visit) -> Outcome<Page> {
     let topic = visit.get("topic").unwrap_or_default();
     let (partition, offset) =
         (TopicPartition::new(topic, visit.required("partition")?), visit.required("offset")?);
-    let Some(record) = first(&visit, &partition, Offset(offset)).await?.filter(|it| it.offset.0 == offset)
-    else {
+    let (client, log) = open(&visit, &partition).await?;
+    let found = records::first(client, &partition, log.clamp(Offset(offset))..log.end).await?;
+    let Some(record) = found.filter(|it| it.offset.0 == offset) else {
         let fault =
             Fault::new(StatusCode::NOT_FOUND, format!("{partition} has no record at offset {offset}"));
         return Err(fault.help("it was deleted or compacted away, or is yet to be written"));
     };
+    let is_aborted = !records::aborted(client, &partition, &[record.offset]).await?.is_empty();
     Ok(Page {
         parent: Some((topic.to_owned(), link::topic(topic))),
         actions: html! { a.button href=(link::records(topic, partition.index, offset)) { "Browse from here" } },
         ..Page::new(
             &format!("Offset {offset}"),
-            parts::card("Record", html! {}, details(&record, PAGE_CHARS)),
+            parts::card("Record", fate(is_aborted), details(&record, PAGE_CHARS)),
         )
     })
+}
+
+fn fate(is_aborted: bool) -> Markup {
+    html! { @if is_aborted { (Tone::Warn.badge("aborted")) } }
 }
 
 pub fn details(kept: &Kept, most_chars: usize) -> Markup {
@@ -130,10 +137,22 @@ async fn page(visit: &Visit, topic: &str) -> Outcome<Markup> {
             next = Some(record.offset);
             return ControlFlow::Break(());
         }
-        rows.push(row(&partition, record));
+        rows.push((record.offset, cells(record)));
         ControlFlow::Continue(())
     };
     records::read(client, &partition, from..log.end, visit_record).await?;
+    let aborted = records::aborted(client, &partition, &Vec::from_iter(rows.iter().map(|it| it.0))).await?;
+    let row = |(offset, cells): &(Offset, Markup)| {
+        html! {
+            tr {
+                td.number {
+                    (fate(aborted.contains(offset))) " "
+                    a.name href=(link::record(topic, partition.index, offset)) { (parts::count(Some(offset.0))) }
+                }
+                (cells)
+            }
+        }
+    };
 
     let button = |label: &str, offset: &dyn std::fmt::Display| {
         html! { a.button.small href=(link::records(topic, partition.index, offset)) { (label) } }
@@ -148,7 +167,7 @@ async fn page(visit: &Visit, topic: &str) -> Outcome<Markup> {
                 }
             }
         } @else {
-            (parts::table(&[">Offset", "Time", "Key", "Value", ">Size"], html! { @for row in rows { (row) } }))
+            (parts::table(&[">Offset", "Time", "Key", "Value", ">Size"], html! { @for it in &rows { (row(it)) } }))
         }
         footer.pager {
             span {
@@ -164,18 +183,11 @@ async fn page(visit: &Visit, topic: &str) -> Outcome<Markup> {
     })
 }
 
-fn row(partition: &TopicPartition, record: &Record<'_>) -> Markup {
+fn cells(record: &Record<'_>) -> Markup {
     html! {
-        tr {
-            td.number {
-                a.name href=(link::record(&partition.topic, partition.index, record.offset)) {
-                    (parts::count(Some(record.offset.0)))
-                }
-            }
-            td { (parts::time(record.timestamp)) }
-            td.data.key { (text::bytes(record.key, ROW_CHARS / 4)) }
-            td.data.wide { (text::bytes(record.value, ROW_CHARS)) }
-            td.number { (size(record)) }
-        }
+        td { (parts::time(record.timestamp)) }
+        td.data.key { (text::bytes(record.key, ROW_CHARS / 4)) }
+        td.data.wide { (text::bytes(record.value, ROW_CHARS)) }
+        td.number { (size(record)) }
     }
 }
