@@ -1,6 +1,3 @@
-import java.io.BufferedReader;
-import java.io.InputStreamReader;
-import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -15,8 +12,8 @@ import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 
 /**
- * The load of `cargo xtask bench` that keeps every partition of a topic active. It takes turns as
- * clients.py does. The Java client is used because it puts many partitions in one request.
+ * The load of `cargo xtask bench` that keeps every partition of a topic active. The Java client is
+ * used because it puts many partitions in one request.
  *
  * <p>Arguments: address, topic, partitions, records outstanding in each partition.
  */
@@ -68,7 +65,6 @@ public final class ManyPartitions {
         while (waits.size() < sent) {
             Reply reply = replies.take();
             if (reply.failure() != null) {
-                // Java's source launcher garbles an exception that was made on another thread.
                 throw new IllegalStateException("a send failed", reply.failure());
             }
             waits.add(reply.waitNanos());
@@ -86,15 +82,7 @@ public final class ManyPartitions {
         ManyPartitions load = new ManyPartitions(arguments[0], arguments[1], Integer.parseInt(arguments[2]));
         // A partition's first write creates its files, which is no part of steady running.
         load.turn(1, 0);
-        BufferedReader input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-        do {
-            System.out.println("ready");
-            String seconds = input.readLine();
-            if (seconds == null) {
-                break;
-            }
-            System.out.println(load.turn(Integer.parseInt(arguments[3]), Double.parseDouble(seconds)));
-        } while (input.readLine() != null);
+        Turns.take(seconds -> load.turn(Integer.parseInt(arguments[3]), seconds), () -> {});
         load.producers.forEach(Producer::close);
     }
 }

@@ -1,6 +1,3 @@
-import java.io.BufferedReader;
-import java.io.InputStreamReader;
-import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -17,8 +14,8 @@ import org.apache.kafka.common.serialization.ByteArraySerializer;
 
 /**
  * The load of `cargo xtask bench` in which each producer commits one transaction after another, of one small
- * record to each of two partitions. It takes turns as clients.py does. The Java client is used because it
- * speaks the newer protocol.
+ * record to each of two partitions. The Java client is used because it speaks
+ * the newer protocol.
  *
  * <p>Arguments: address, topic, producers.
  */
@@ -61,22 +58,16 @@ public final class SmallTransactions {
             producers.add(producer);
         }
         ExecutorService threads = Executors.newCachedThreadPool();
-        BufferedReader input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-        do {
-            System.out.println("ready");
-            String seconds = input.readLine();
-            if (seconds == null) {
-                break;
-            }
+        Turns.take(seconds -> {
             List<Callable<List<Long>>> turns = new ArrayList<>();
-            producers.forEach(producer -> turns.add(() -> transact(producer, topic, Double.parseDouble(seconds))));
+            producers.forEach(producer -> turns.add(() -> transact(producer, topic, seconds)));
             List<Long> waits = new ArrayList<>();
             for (Future<List<Long>> turn : threads.invokeAll(turns)) {
                 waits.addAll(turn.get());
             }
             waits.sort(null);
-            System.out.println("operations=" + waits.size() + " median_seconds=" + waits.get(waits.size() / 2) / 1e9);
-        } while (input.readLine() != null);
+            return "operations=" + waits.size() + " median_seconds=" + waits.get(waits.size() / 2) / 1e9;
+        }, () -> {});
         threads.shutdown();
         producers.forEach(Producer::close);
     }

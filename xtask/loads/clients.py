@@ -6,7 +6,7 @@ Before each turn it prints `ready` and reads the turn's length in seconds. After
 `name=number` pairs, and waits for a line before it tidies up, so that tidying is never measured.
 """
 
-import statistics
+import json
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -25,6 +25,7 @@ TIMEOUT_S = 60
 PARTITIONS = 16
 RECORD_BYTES = 1000
 SMALL_RECORD_BYTES = 100
+EVENT_BYTES = 200
 BACKLOG_RECORDS = 256_000
 NEWCOMERS = 200
 CALM_S = 15
@@ -56,7 +57,7 @@ class Cluster:
 class Writer:
     """An idempotent `acks=all` producer that has already written to each partition of its topic."""
 
-    def __init__(self, cluster: Cluster, topic: str, partitions: int, size: int, **tuning: int) -> None:
+    def __init__(self, cluster: Cluster, topic: str, partitions: int, size: int, **tuning: int | str) -> None:
         self.failures: list[Any] = []
         self.producer = Producer(
             cluster.connection
@@ -66,15 +67,17 @@ class Writer:
         )
         self.topic = topic
         self.partitions = cycle(range(partitions))
-        self.value = Random(size).randbytes(size)
+        self.size = size
+        self.values = cycle([Random(size).randbytes(size)])
         self.send(partitions)
         self.flush()
 
     def send(self, records: int) -> None:
         for partition in islice(self.partitions, records):
+            value = next(self.values)
             while True:
                 try:
-                    self.producer.produce(self.topic, self.value, partition=partition)
+                    self.producer.produce(self.topic, value, partition=partition)
                     break
                 except BufferError:
                     self.producer.poll(0.001)
@@ -105,12 +108,20 @@ def repeat(step: Callable[[], object], seconds: float) -> list[float]:
 def stream(writer: Writer, seconds: float) -> Result:
     records = 1000 * len(repeat(lambda: writer.send(1000), seconds))
     writer.flush()
-    return {"operations": records, "bytes": records * len(writer.value)}
+    return {"operations": records, "bytes": records * writer.size}
 
 
 def one_at_a_time(step: Callable[[], object], seconds: float) -> Result:
-    waits = repeat(step, seconds)
-    return {"operations": len(waits), "median_seconds": statistics.median(waits)}
+    return summary(repeat(step, seconds))
+
+
+def summary(waits: list[float]) -> Result:
+    waits.sort()
+    return {
+        "operations": len(waits),
+        "median_seconds": waits[len(waits) // 2],
+        "p99_seconds": waits[len(waits) * 99 // 100],
+    }
 
 
 def take_turn(turn: Turn) -> bool:
@@ -136,6 +147,57 @@ def batches(cluster: Cluster, batch_bytes: str) -> None:
         return lambda seconds: stream(writer, seconds)
 
     produce(cluster, PARTITIONS, prepare)
+
+
+def event(random: Random) -> bytes:
+    fields = {
+        "id": random.randbytes(16).hex(),
+        "at": 1_700_000_000_000 + random.randrange(10**9),
+        "customer": f"customer-{random.randrange(10**5)}",
+        "kind": random.choice(["viewed", "added", "ordered", "returned"]),
+        "item": f"item-{random.randrange(10**4)}",
+        "price": random.randrange(10**4) / 100,
+        "channel": random.choice(["web", "app", "shop"]),
+    }
+    return json.dumps(fields).ljust(EVENT_BYTES).encode()
+
+
+def events(cluster: Cluster) -> None:
+    random = Random(EVENT_BYTES)
+    values = [event(random) for _ in range(10_007)]
+
+    def prepare(topic: str) -> Turn:
+        writer = Writer(cluster, topic, PARTITIONS, EVENT_BYTES, compression_type="lz4", linger_ms=1000)
+        writer.values = cycle(values)
+        return lambda seconds: stream(writer, seconds)
+
+    produce(cluster, PARTITIONS, prepare)
+
+
+def receipts(cluster: Cluster) -> None:
+    with cluster.topic(1) as topic, closing(cluster.consumer(topic)) as consumer:
+        writer = Writer(cluster, topic, 1, SMALL_RECORD_BYTES, linger_ms=0)
+        consumer.assign([TopicPartition(topic, 0, 0)])
+
+        def receive() -> None:
+            if (record := consumer.poll(TIMEOUT_S)) is None:
+                raise TimeoutError("a record never came")
+            if record.error():
+                raise KafkaException(record.error())
+
+        def turn(seconds: float) -> Result:
+            waits = []
+            deadline = time.perf_counter() + seconds
+            while (start := time.perf_counter()) < deadline:
+                writer.send(1)
+                receive()
+                waits.append(time.perf_counter() - start)
+                writer.flush()
+            return summary(waits)
+
+        receive()
+        while take_turn(turn):
+            pass
 
 
 def single_records(cluster: Cluster, pace: str) -> None:
@@ -273,6 +335,8 @@ def settling(crowd: Crowd, size: int, _seconds: float) -> Result:
 
 LOADS: dict[str, Callable[..., None]] = {
     "batches": batches,
+    "events": events,
+    "receipts": receipts,
     "single-records": single_records,
     "commits": commits,
     "fetches": fetches,

@@ -49,6 +49,8 @@ pub struct Builder {
     settings: BTreeMap<String, String>,
     environment: Vec<(OsString, OsString)>,
     jvm_options: Vec<String>,
+    /// Arguments of `prlimit`.
+    limits: Vec<String>,
     /// In a cluster, where the other voters reach it.
     voter: Option<SocketAddr>,
 }
@@ -74,6 +76,12 @@ impl Builder {
     /// Keeps the data in `directory`, which outlives the broker, in place of a temporary one.
     pub fn data_dir(mut self, directory: impl Into<PathBuf>) -> Self {
         self.data_dir = Some(directory.into());
+        self
+    }
+
+    /// Lets Tidelog have no more files and sockets open than this.
+    pub fn open_files(mut self, count: u64) -> Self {
+        self.limits.push(format!("--nofile={count}"));
         self
     }
 
@@ -115,7 +123,11 @@ impl Builder {
     }
 
     fn tidelog_command(&self, data_dir: &Path, listen: SocketAddr, http: SocketAddr) -> Result<Command> {
-        let mut command = Command::new(workspace::tidelog_binary(self.profile)?);
+        let binary = workspace::tidelog_binary(self.profile)?;
+        let mut command = Command::new(if self.limits.is_empty() { &binary } else { Path::new("prlimit") });
+        if !self.limits.is_empty() {
+            command.args(&self.limits).arg(&binary);
+        }
         command.arg("serve").arg("--data-dir").arg(data_dir);
         command.args(["--listen", &listen.to_string(), "--http", &http.to_string()]);
         for (key, value) in &self.settings {
@@ -189,6 +201,7 @@ impl Broker {
             settings: BTreeMap::new(),
             environment: Vec::new(),
             voter: None,
+            limits: Vec::new(),
             jvm_options: KAFKA_JVM.map(str::to_owned).to_vec(),
         }
     }

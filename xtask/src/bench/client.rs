@@ -9,13 +9,20 @@ use anyhow::{Context, Result, ensure};
 use xtask::kafka::{Kafka, jdk_command};
 use xtask::{install, process, workspace};
 
+/// With this much room for new objects, a client's pauses are too few to show in the broker's percentiles.
+const JVM: [&str; 3] = ["-XX:+UseSerialGC", "-Xmn1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"];
+
 /// A program in `xtask/loads`, with the arguments that follow the address and the topic.
 #[derive(Clone, Copy)]
 pub enum Program {
-    Python(&'static [&'static str]),
-    ManyPartitions(&'static [&'static str]),
-    Steady(&'static [&'static str]),
-    SmallTransactions(&'static [&'static str]),
+    Python(&'static str, &'static str),
+    Java(&'static str, &'static str),
+}
+
+impl Program {
+    pub fn is_java(self) -> bool {
+        matches!(self, Program::Java(..))
+    }
 }
 
 /// What a client says that it did in one turn.
@@ -50,25 +57,32 @@ pub struct Client {
 impl Client {
     /// Returns once the client has set up its topic and is ready for a turn.
     pub fn start(program: Program, bootstrap: &str, topic: &str) -> Result<Client> {
+        Client::start_with(program, bootstrap, topic, &[])
+    }
+
+    /// With more arguments.
+    pub fn start_with(program: Program, bootstrap: &str, topic: &str, more: &[String]) -> Result<Client> {
         let loads = workspace::root().join("xtask/loads");
-        let java = |source: &str| -> Result<Command> {
-            let mut java = jdk_command("java");
-            java.args(["-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]);
-            java.arg("-cp").arg(Kafka::install()?.classpath()).arg(loads.join(source));
-            Ok(java)
-        };
         let (mut command, arguments) = match program {
-            Program::Python(arguments) => {
+            Program::Python(script, arguments) => {
                 let bin = install::python_environment("python-clients", "compat/python/requirements.txt")?;
                 let mut python = Command::new(bin.join("python"));
-                python.arg(loads.join("clients.py"));
+                python.arg("-B").arg(loads.join(script));
                 (python, arguments)
             }
-            Program::ManyPartitions(arguments) => (java("ManyPartitions.java")?, arguments),
-            Program::SmallTransactions(arguments) => (java("SmallTransactions.java")?, arguments),
-            Program::Steady(arguments) => (java("Steady.java")?, arguments),
+            Program::Java(class, arguments) => {
+                let jars = Kafka::install()?.classpath();
+                let sources = [class, "Turns"].map(|name| loads.join(format!("{name}.java")));
+                let classes = workspace::cached_tool(&format!("load-{class}"), &sources, |classes| {
+                    let mut javac = jdk_command("javac");
+                    process::run(javac.args(["-proc:none", "-cp", &jars, "-d"]).arg(classes).args(&sources))
+                })?;
+                let mut java = jdk_command("java");
+                java.args(JVM).arg("-cp").arg(format!("{jars}:{}", classes.display())).arg(class);
+                (java, arguments)
+            }
         };
-        command.arg(bootstrap).arg(topic).args(arguments);
+        command.arg(bootstrap).arg(topic).args(arguments.split_whitespace()).args(more);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().with_context(|| process::cannot_start(&command))?;
         let output = BufReader::new(child.stdout.take().expect("stdout is piped"));
@@ -78,11 +92,19 @@ impl Client {
     }
 
     pub fn run(&mut self, length: Duration) -> Result<Tally> {
-        self.ask(&length.as_secs_f64().to_string())
+        self.begin(length).and_then(|()| self.tally())
+    }
+
+    /// Starts a turn, whose end [`Self::tally`] waits for.
+    pub fn begin(&mut self, length: Duration) -> Result<()> {
+        self.write_line(&length.as_secs_f64().to_string())
     }
 
     pub fn ask(&mut self, command: &str) -> Result<Tally> {
-        self.write_line(command)?;
+        self.write_line(command).and_then(|()| self.tally())
+    }
+
+    pub fn tally(&mut self) -> Result<Tally> {
         Tally::parse(&self.read_line()?)
     }
 

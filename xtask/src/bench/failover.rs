@@ -10,7 +10,6 @@ use xtask::broker::Kind;
 use xtask::cluster::Cluster;
 
 use super::client::{Client, Program};
-use super::plan::Better;
 use super::table::{self, Row};
 use super::{Bench, builder};
 
@@ -20,9 +19,9 @@ pub const BUSY: &str = "Three nodes with every core busy";
 
 const NODES: usize = 3;
 /// The Java client's default.
-const PATIENT: &[&str] = &["30000"];
+const PATIENT: Program = Program::Java("Steady", "30000");
 /// Only its own timeout takes a client away from a frozen broker, so a patient one would measure that.
-const IMPATIENT: &[&str] = &["500"];
+const IMPATIENT: Program = Program::Java("Steady", "500");
 /// Lets the load reach its steady state, and the timers lose any phase that a round gave them.
 const CALM: Duration = Duration::from_secs(2);
 
@@ -41,11 +40,11 @@ impl Bench {
     pub(super) fn failover(&self) -> Result<String> {
         let mut clusters = self.clusters()?;
         let mut rows = Vec::new();
-        for (fault, word, timeout) in [(Fault::Kill, "killed", PATIENT), (Fault::Freeze, "frozen", IMPATIENT)]
+        for (fault, word, program) in [(Fault::Kill, "killed", PATIENT), (Fault::Freeze, "frozen", IMPATIENT)]
         {
-            let mut clients = clients(&clusters, word, timeout)?;
+            let mut clients = clients(&clusters, word, program)?;
             for (is_controller, who) in [(false, "Leader"), (true, "Leader and controller")] {
-                let mut waits = row(&format!("{who} {word}: to the next acknowledgement, ms"));
+                let mut waits = Row::cost(&format!("{who} {word}: to the next acknowledgement, ms"));
                 for _ in 0..self.effort.fixed_rounds {
                     for (column, (cluster, client)) in clusters.iter_mut().zip(&mut clients).enumerate() {
                         let wait = strike(cluster, client, fault, is_controller)?;
@@ -62,7 +61,7 @@ impl Bench {
 
     pub(super) fn rolling(&self) -> Result<String> {
         let mut clusters = self.clusters()?;
-        let (mut longest, mut counts) = (row("Longest wait of a send, ms"), String::new());
+        let (mut longest, mut counts) = (Row::cost("Longest wait of a send, ms"), String::new());
         let clients = clients(&clusters, "rolling", PATIENT)?;
         for (column, (cluster, mut client)) in clusters.iter_mut().zip(clients).enumerate() {
             client.ask("tally")?;
@@ -84,7 +83,7 @@ impl Bench {
     /// Every node leads a partition, so fencing any of them would show in the epochs.
     pub(super) fn busy(&self) -> Result<String> {
         let cluster = Cluster::start(builder(self.against, &[]), NODES)?;
-        let mut client = Client::start(Program::Steady(PATIENT), &cluster.bootstrap(), "busy")?;
+        let mut client = Client::start(PATIENT, &cluster.bootstrap(), "busy")?;
         let before = client.ask("settle")?;
         let (length, done) = (self.effort.busy, AtomicBool::new(false));
         let spinners = 2 * thread::available_parallelism()?.get();
@@ -114,15 +113,8 @@ impl Bench {
     }
 }
 
-fn row(name: &str) -> Row {
-    Row::new(name.to_owned(), Better::Lower, 2)
-}
-
-fn clients(clusters: &[Cluster], topic: &str, timeout: &'static [&'static str]) -> Result<Vec<Client>> {
-    clusters
-        .iter()
-        .map(|cluster| Client::start(Program::Steady(timeout), &cluster.bootstrap(), topic))
-        .collect()
+fn clients(clusters: &[Cluster], topic: &str, program: Program) -> Result<Vec<Client>> {
+    clusters.iter().map(|cluster| Client::start(program, &cluster.bootstrap(), topic)).collect()
 }
 
 /// Gives the time from the fault to the acknowledgement of a record that was sent after it.

@@ -9,9 +9,10 @@ use anyhow::Result;
 use xtask::broker::Kind;
 
 use super::client::{Client, Tally};
-use super::plan::{COMMITS, FETCHES, Load, Section, Turn};
+use super::figures::Turn;
+use super::plan::{COMMITS, FETCHES, Load, Settings};
 use super::usage::Stopwatch;
-use super::{Bench, Contender, table};
+use super::{Bench, builder, table};
 
 pub const OVERHEAD: &str = "The cost of history and the ledger";
 const STARTS_PER_FIXED_ROUND: usize = 2;
@@ -20,17 +21,11 @@ const ROUNDS_PER_START: usize = 8;
 const ROUND: Duration = Duration::from_secs(1);
 const TURN: Duration = Duration::from_millis(20);
 
-/// Syncs would hide the cost.
-const SECTION: Section = Section {
-    title: OVERHEAD,
-    kafka: &[],
-    tidelogs: &[
-        ("Without", &[("log.durability", "replicated"), ("group.audit.enable", "false")]),
-        ("With", &[("log.durability", "replicated")]),
-    ],
-    added_to_each_sync: None,
-    loads: &[COMMITS, FETCHES],
-};
+/// Without and with. Syncs would hide the cost.
+const SIDES: [Settings; 2] = [
+    &[("log.durability", "replicated"), ("group.audit.enable", "false")],
+    &[("log.durability", "replicated")],
+];
 
 fn median(mut samples: Vec<f64>) -> (f64, f64, f64) {
     samples.sort_by(f64::total_cmp);
@@ -42,8 +37,7 @@ fn median(mut samples: Vec<f64>) -> (f64, f64, f64) {
 fn measure(load: &Load, first_column: usize) -> Result<Vec<[f64; 2]>> {
     let mut sides = Vec::new();
     for column in [first_column, 1 - first_column] {
-        let (name, settings) = SECTION.tidelogs[column];
-        let broker = Contender::start(name, Kind::Tidelog, settings, &SECTION)?.broker;
+        let broker = builder(Kind::Tidelog, SIDES[column]).start()?;
         let client = Client::start(load.program, &broker.address().to_string(), "load")?;
         sides.push((column, client, Stopwatch::start(broker.pid())?, broker));
     }
@@ -75,7 +69,7 @@ impl Bench {
     pub(super) fn overhead(&self) -> Result<String> {
         let mut text =
             format!("### {OVERHEAD}\n\n| Figure | Without | With | Added (quartiles) |\n|---|--:|--:|--:|\n");
-        for load in SECTION.loads {
+        for load in &[COMMITS, FETCHES] {
             let mut rounds = Vec::new();
             for start in 0..self.effort.fixed_rounds * STARTS_PER_FIXED_ROUND {
                 rounds.extend(measure(load, start % 2)?);

@@ -1,17 +1,17 @@
-//! What is measured: which brokers stand side by side, under which loads, and the figures of each.
+//! Which brokers stand side by side, under which loads, and the figures of each.
 
 use std::time::Duration;
 
-use anyhow::Result;
+use super::client::Program;
+use super::figures::*;
 
-use super::client::{Program, Tally};
-
-/// Brokers that promise the same, and the loads that they take in turns.
+/// Brokers, and the loads that they take in turns.
 pub struct Section {
     pub title: &'static str,
     pub kafka: Settings,
     /// Each with its column's heading.
     pub tidelogs: &'static [(&'static str, Settings)],
+    pub nodes: usize,
     pub added_to_each_sync: Option<Duration>,
     pub loads: &'static [Load],
 }
@@ -21,115 +21,53 @@ pub type Settings = &'static [(&'static str, &'static str)];
 pub struct Load {
     pub name: &'static str,
     pub program: Program,
+    /// The first tells when Kafka has warmed up.
     pub figures: &'static [Figure],
+    /// The broker's files leave the page cache before each turn.
+    pub is_cold: bool,
 }
 
-/// One broker's turn under a load.
-pub struct Turn {
-    pub tally: Tally,
-    pub elapsed: Duration,
-    pub cpu: Duration,
-    /// Counted only where syncs are slowed.
-    pub syncs: u64,
+const fn python(name: &'static str, arguments: &'static str, figures: &'static [Figure]) -> Load {
+    Load { name, program: Program::Python("clients.py", arguments), figures, is_cold: false }
 }
 
-pub struct Figure {
-    pub name: &'static str,
-    pub better: Better,
-    pub of: fn(&Turn) -> Result<f64>,
+const fn traffic(name: &'static str, arguments: &'static str, figures: &'static [Figure]) -> Load {
+    Load { name, program: Program::Java("Traffic", arguments), figures, is_cold: false }
 }
 
-#[derive(Clone, Copy)]
-pub enum Better {
-    Lower,
-    Higher,
+const fn transactions(name: &'static str, producers: &'static str) -> Load {
+    let program = Program::Java("SmallTransactions", producers);
+    Load { name, program, figures: &[CPU_EACH, WAIT_US], is_cold: false }
 }
 
-const CPU_PER_GB: Figure = Figure {
-    name: "broker CPU, s/GB",
-    better: Better::Lower,
-    of: |turn| Ok(turn.cpu.as_secs_f64() / (turn.tally.get("bytes")? / 1e9)),
-};
-const CPU_EACH: Figure = Figure {
-    name: "broker CPU, µs each",
-    better: Better::Lower,
-    of: |turn| Ok(turn.cpu.as_secs_f64() * 1e6 / turn.tally.get("operations")?),
-};
-const THROUGHPUT: Figure = Figure {
-    name: "MB/s",
-    better: Better::Higher,
-    of: |turn| Ok(turn.tally.get("bytes")? / 1e6 / turn.elapsed.as_secs_f64()),
-};
-const WAIT_US: Figure = Figure {
-    name: "median wait, µs",
-    better: Better::Lower,
-    of: |turn| Ok(turn.tally.get("median_seconds")? * 1e6),
-};
-const WAIT_MS: Figure = Figure {
-    name: "median wait, ms",
-    better: Better::Lower,
-    of: |turn| Ok(turn.tally.get("median_seconds")? * 1e3),
-};
-const SYNCS: Figure = Figure {
-    name: "syncs per 1,000 records",
-    better: Better::Lower,
-    of: |turn| Ok(turn.syncs as f64 * 1e3 / turn.tally.get("operations")?),
-};
+const fn outstanding(name: &'static str, arguments: &'static str) -> Load {
+    let program = Program::Java("ManyPartitions", arguments);
+    Load { name, program, figures: &[THROUGHPUT, WAIT_MS, SYNCS], is_cold: false }
+}
 
-const SETTLING: Figure = Figure {
-    name: "until settled, ms",
-    better: Better::Lower,
-    of: |turn| Ok(turn.tally.get("settle_seconds")? * 1e3),
-};
+const SMALL_BATCHES: Load = python("Produce in 16 KiB batches", "batches 16384", &[CPU_PER_GB, THROUGHPUT]);
+const PIPELINED_RECORDS: Load =
+    python("One-record requests, pipelined", "single-records pipelined", &[CPU_EACH]);
+const RECEIPTS: Load = python("Send to receipt", "receipts", &[WAIT_US, P99_US]);
+pub const COMMITS: Load = python("Synchronous commits", "commits", &[CPU_EACH, WAIT_US]);
+pub const FETCHES: Load = python("Fetch", "fetches 16384", &[CPU_PER_GB]);
+const TRANSACTIONS: Load = transactions("Small transactions, 1 producer", "1");
+const CONCURRENT_TRANSACTIONS: Load = transactions("Small transactions, 8 producers", "8");
+const NEW_GROUP: Load = python("200 members form a group", "joins 0", &[SETTLING]);
+const ONE_OUTSTANDING: Load = outstanding("1 record outstanding per partition", "1000 1");
+const MANY_OUTSTANDING: Load = outstanding("15 records outstanding per partition", "1000 15");
 
-const NEW_GROUP: Load = Load {
-    name: "200 members form a group",
-    program: Program::Python(&["joins", "0"]),
-    figures: &[SETTLING],
-};
-const SMALL_BATCHES: Load = Load {
-    name: "Produce in 16 KiB batches",
-    program: Program::Python(&["batches", "16384"]),
-    figures: &[CPU_PER_GB, THROUGHPUT],
-};
-const LARGE_BATCHES: Load = Load {
-    name: "Produce in 1 MB batches",
-    program: Program::Python(&["batches", "1000000"]),
-    figures: &[CPU_PER_GB, THROUGHPUT],
-};
-const PIPELINED_RECORDS: Load = Load {
-    name: "One-record requests, pipelined",
-    program: Program::Python(&["single-records", "pipelined"]),
-    figures: &[CPU_EACH],
-};
-const AWAITED_RECORDS: Load = Load {
-    name: "One-record requests, each awaited",
-    program: Program::Python(&["single-records", "awaited"]),
-    figures: &[CPU_EACH, WAIT_US],
-};
-pub const COMMITS: Load = Load {
-    name: "Synchronous commits",
-    program: Program::Python(&["commits"]),
-    figures: &[CPU_EACH, WAIT_US],
-};
-pub const FETCHES: Load =
-    Load { name: "Fetch", program: Program::Python(&["fetches", "16384"]), figures: &[CPU_PER_GB] };
-const TRANSACTIONS: Load = Load {
-    name: "Small transactions, 1 producer",
-    program: Program::SmallTransactions(&["1"]),
-    figures: &[CPU_EACH, WAIT_US],
-};
-const CONCURRENT_TRANSACTIONS: Load = Load {
-    name: "Small transactions, 8 producers",
-    program: Program::SmallTransactions(&["8"]),
-    ..TRANSACTIONS
-};
+const AT_A_RATE: &[Figure] = &[CPU_EACH, WAIT_MS, P99_MS];
+const SATURATED: &[Figure] = &[THROUGHPUT, CPU_PER_GB];
 
 const KAFKA_SYNCING: Settings = &[("log.flush.interval.messages", "1")];
+const NOT_SYNCING: Settings = &[("log.durability", "replicated")];
 
-/// Neither syncs, and neither puts an assignment off. Kafka ignores the setting that it does not know.
-const PROMPT_GROUPS: Settings =
-    &[("group.consumer.assignment.interval.ms", "0"), ("log.durability", "replicated")];
+/// Neither syncs. Kafka ignores the setting that it does not know.
+const BUSY_UPKEEP: Settings =
+    &[NOT_SYNCING[0], ("log.retention.check.interval.ms", "500"), ("log.cleaner.backoff.ms", "500")];
+/// Nor does either put an assignment off.
+const PROMPT_GROUPS: Settings = &[NOT_SYNCING[0], ("group.consumer.assignment.interval.ms", "0")];
 const EAGER_GROUPS: Settings = &[
     PROMPT_GROUPS[0],
     PROMPT_GROUPS[1],
@@ -137,67 +75,116 @@ const EAGER_GROUPS: Settings = &[
     ("group.consumer.min.heartbeat.interval.ms", "200"),
 ];
 
+pub const NEITHER_SYNCS: Section = Section {
+    title: "Neither syncs before it replies",
+    kafka: &[],
+    tidelogs: &[("Tidelog", NOT_SYNCING)],
+    nodes: 1,
+    added_to_each_sync: None,
+    loads: &[
+        SMALL_BATCHES,
+        python("Produce in 1 MB batches", "batches 1000000", &[CPU_PER_GB, THROUGHPUT]),
+        python("Produce JSON in lz4", "events", &[CPU_PER_MILLION]),
+        PIPELINED_RECORDS,
+        python("One-record requests, each awaited", "single-records awaited", &[CPU_EACH, WAIT_US]),
+        COMMITS,
+        FETCHES,
+        RECEIPTS,
+        TRANSACTIONS,
+        CONCURRENT_TRANSACTIONS,
+    ],
+};
+
+const SLOW_DISK: Section = Section {
+    title: "Slow disk: 1,000 active partitions, 5 ms added to each sync",
+    kafka: KAFKA_SYNCING,
+    tidelogs: &[("Tidelog", &[]), ("Tidelog, not waiting for syncs", NOT_SYNCING)],
+    nodes: 1,
+    added_to_each_sync: Some(Duration::from_millis(5)),
+    loads: &[ONE_OUTSTANDING, MANY_OUTSTANDING],
+};
+
 pub const SECTIONS: &[Section] = &[
-    Section {
-        title: "Neither syncs before it replies",
-        kafka: &[],
-        tidelogs: &[("Tidelog", &[("log.durability", "replicated")])],
-        added_to_each_sync: None,
-        loads: &[
-            SMALL_BATCHES,
-            LARGE_BATCHES,
-            PIPELINED_RECORDS,
-            AWAITED_RECORDS,
-            COMMITS,
-            FETCHES,
-            TRANSACTIONS,
-            CONCURRENT_TRANSACTIONS,
-        ],
-    },
+    NEITHER_SYNCS,
     Section {
         title: "Both sync before they reply",
         kafka: KAFKA_SYNCING,
         tidelogs: &[("Tidelog", &[])],
-        added_to_each_sync: None,
-        loads: &[SMALL_BATCHES, PIPELINED_RECORDS, COMMITS, TRANSACTIONS, CONCURRENT_TRANSACTIONS],
+        loads: &[SMALL_BATCHES, PIPELINED_RECORDS, COMMITS, RECEIPTS, TRANSACTIONS, CONCURRENT_TRANSACTIONS],
+        ..NEITHER_SYNCS
+    },
+    Section { title: "Three copies, unsynced", nodes: 3, loads: &[SMALL_BATCHES, RECEIPTS], ..NEITHER_SYNCS },
+    Section {
+        title: "Defaults on three nodes: Kafka syncs no copy, and Tidelog every one",
+        tidelogs: &[("Tidelog", &[])],
+        nodes: 3,
+        loads: &[
+            traffic("16 partitions", "producers=4 topic.segment.bytes=33554432", SATURATED),
+            traffic("1,000 partitions", "producers=4 partitions=1000", SATURATED),
+        ],
+        ..NEITHER_SYNCS
+    },
+    Section {
+        title: "Hard cases",
+        kafka: BUSY_UPKEEP,
+        tidelogs: &[("Tidelog", BUSY_UPKEEP)],
+        loads: &[
+            traffic(
+                "100 keyed producers, 1,000 partitions, 10 MB/s",
+                "producers=100 partitions=1000 keys=1000000 rate=10000",
+                AT_A_RATE,
+            ),
+            traffic("2,000 producers, 2 MB/s", "producers=2000 keys=1000000 rate=2000", AT_A_RATE),
+            traffic("Ten groups, 5 MB/s", "groups=10 rate=5000", AT_A_RATE),
+            Load {
+                is_cold: true,
+                ..traffic(
+                    "Following 2 MB/s beside a cold reader",
+                    "groups=1 rate=2000 cold=400 client.linger.ms=0",
+                    &[P99_MS, P99_ALONE_MS, COLD_THROUGHPUT],
+                )
+            },
+            traffic(
+                "Under retention, 20 MB/s",
+                "groups=1 rate=20000 topic.segment.bytes=1048576 topic.retention.bytes=4194304",
+                AT_A_RATE,
+            ),
+            traffic(
+                "Under compaction, 20 MB/s",
+                "groups=1 rate=20000 keys=20000 topic.segment.bytes=1048576 topic.cleanup.policy=compact",
+                AT_A_RATE,
+            ),
+            traffic("Saturated, with a group", "groups=1 topic.segment.bytes=33554432", SATURATED),
+            traffic("At 10 MB/s", "groups=1 rate=10000", &[CPU_EACH, P999_MS]),
+            traffic("At 50 MB/s", "groups=1 rate=50000", &[CPU_EACH, P999_MS]),
+        ],
+        ..NEITHER_SYNCS
     },
     Section {
         title: "KIP-848 groups, heartbeats every 5 s",
         kafka: PROMPT_GROUPS,
         tidelogs: &[("Tidelog", PROMPT_GROUPS)],
-        added_to_each_sync: None,
-        loads: &[
-            NEW_GROUP,
-            Load {
-                name: "200 members join 10 that are at rest",
-                program: Program::Python(&["joins", "10"]),
-                figures: &[SETTLING],
-            },
-        ],
+        loads: &[NEW_GROUP, python("200 members join 10 that are at rest", "joins 10", &[SETTLING])],
+        ..NEITHER_SYNCS
     },
     Section {
         title: "KIP-848 groups, heartbeats every 200 ms",
         kafka: EAGER_GROUPS,
         tidelogs: &[("Tidelog", EAGER_GROUPS)],
-        added_to_each_sync: None,
         loads: &[NEW_GROUP],
+        ..NEITHER_SYNCS
     },
     Section {
-        title: "Slow disk: 1,000 active partitions, 5 ms added to each sync",
-        kafka: KAFKA_SYNCING,
-        tidelogs: &[("Tidelog", &[]), ("Tidelog, a sync per file", &[("log.journal.threshold.bytes", "0")])],
-        added_to_each_sync: Some(Duration::from_millis(5)),
-        loads: &[
-            Load {
-                name: "1 record outstanding per partition",
-                program: Program::ManyPartitions(&["1000", "1"]),
-                figures: &[THROUGHPUT, WAIT_MS, SYNCS],
-            },
-            Load {
-                name: "15 records outstanding per partition",
-                program: Program::ManyPartitions(&["1000", "15"]),
-                figures: &[THROUGHPUT, WAIT_MS, SYNCS],
-            },
+        title: "Slow disk: 1,000 active partitions, 1 ms added to each sync",
+        added_to_each_sync: Some(Duration::from_millis(1)),
+        ..SLOW_DISK
+    },
+    Section {
+        tidelogs: &[
+            SLOW_DISK.tidelogs[0],
+            SLOW_DISK.tidelogs[1],
+            ("Tidelog, a sync per file", &[("log.journal.threshold.bytes", "0")]),
         ],
+        ..SLOW_DISK
     },
 ];

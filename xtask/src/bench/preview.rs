@@ -11,7 +11,7 @@ use xtask::kafka::Kafka;
 use xtask::process;
 use xtask::workspace::{self, Profile};
 
-use super::plan::Better;
+use super::figures::Better;
 use super::table::{self, Row};
 use super::{Bench, builder};
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::plan::Better;
+use super::figures::Better;
 
 /// The rounds whose ratios show the spread. Earlier ones may still have been warming the JVM.
 const LAST_ROUNDS: usize = 3;
@@ -19,6 +19,11 @@ pub struct Row {
 impl Row {
     pub fn new(name: String, better: Better, brokers: usize) -> Row {
         Row { name, better, samples: vec![Vec::new(); brokers] }
+    }
+
+    /// Of Kafka and one other broker, where less is better.
+    pub fn cost(name: &str) -> Row {
+        Row::new(name.to_owned(), Better::Lower, 2)
     }
 
     pub fn add(&mut self, broker: usize, sample: f64) {

@@ -25,14 +25,14 @@ fn cpu_ticks(stat: &str) -> Option<u64> {
     fields.split_whitespace().skip(11).take(2).map(|field| field.parse::<u64>().ok()).sum()
 }
 
-/// The CPU time once the process has stopped working, so that work it put off is counted too.
-pub fn cpu_when_quiet(pid: u32) -> Result<Duration> {
-    let start = Instant::now();
-    let mut before = cpu(pid)?;
+/// Their CPU time once the processes have stopped working, so that work they put off is counted too.
+pub fn cpu_when_quiet(pids: &[u32]) -> Result<Duration> {
+    let (start, total) = (Instant::now(), || pids.iter().map(|pid| cpu(*pid)).sum::<Result<Duration>>());
+    let mut before = total()?;
     loop {
         thread::sleep(QUIET_FOR);
-        let now = cpu(pid)?;
-        if now - before <= QUIET_CPU || start.elapsed() > QUIET_WITHIN {
+        let now = total()?;
+        if now - before <= QUIET_CPU * pids.len() as u32 || start.elapsed() > QUIET_WITHIN {
             return Ok(now);
         }
         before = now;

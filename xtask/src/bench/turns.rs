@@ -1,0 +1,168 @@
+//! Brokers that stay up and take a section's loads in turns.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{Advice, fadvise, syncfs};
+use xtask::broker::{Broker, Kind};
+use xtask::cluster::Cluster;
+use xtask::shim::SyncShim;
+
+use super::client::Client;
+use super::figures::{Better, Turn};
+use super::plan::{Load, Section, Settings};
+use super::table::{self, Row};
+use super::{Bench, SECOND_KAFKA, builder, usage};
+
+/// As many as Kafka has request threads, so that the slowed disk holds none of them back.
+const SLOW_SYNCS_AT_ONCE: u32 = 8;
+const WARM_UP_TURN: Duration = Duration::from_secs(3);
+
+impl Bench {
+    pub(super) fn section(&self, section: &Section, loads: &[&Load]) -> Result<String> {
+        let subjects = match self.against {
+            Kind::Tidelog => section.tidelogs,
+            Kind::Kafka => &[(SECOND_KAFKA, section.kafka)],
+        };
+        let mut contenders = vec![Contender::start("Kafka", Kind::Kafka, section.kafka, section)?];
+        for (name, settings) in subjects {
+            contenders.push(Contender::start(name, self.against, settings, section)?);
+        }
+        let mut rows = Vec::new();
+        for (number, load) in loads.iter().enumerate() {
+            let measured = self.measure(load, &format!("load{number}"), &contenders);
+            // A broker's last words explain more than its client's.
+            contenders.iter_mut().flat_map(|it| &mut it.cluster.nodes).try_for_each(Broker::check_alive)?;
+            rows.extend(measured.with_context(|| format!("{}: {}", section.title, load.name))?);
+        }
+        let mut peak = Row::new("Peak memory of a node, MiB".to_owned(), Better::Lower, contenders.len());
+        for (column, contender) in contenders.iter().enumerate() {
+            let peaks = contender.pids().into_iter().map(usage::peak_mib).collect::<Result<Vec<_>>>()?;
+            peak.add(column, peaks.into_iter().fold(0.0, f64::max));
+        }
+        rows.push(peak);
+        let names: Vec<_> = subjects.iter().map(|(name, _)| *name).collect();
+        Ok(table::markdown(section.title, &names, &rows))
+    }
+
+    fn measure(&self, load: &Load, topic: &str, contenders: &[Contender]) -> Result<Vec<Row>> {
+        // A slowed disk sets Kafka's pace, however warm its JVM.
+        let (warm_up_turns, rounds) = match contenders[0].shim {
+            Some(_) => (0, self.effort.fixed_rounds..=self.effort.fixed_rounds),
+            None => (self.effort.warm_up_turns, self.effort.rounds.clone()),
+        };
+        let mut clients = Vec::new();
+        for contender in contenders {
+            let mut client = Client::start(load.program, &contender.cluster.bootstrap(), topic)?;
+            // Beside Tidelog, it is a Java client that needs this.
+            if contender.cluster.nodes[0].kind() == Kind::Kafka || load.program.is_java() {
+                contender.warm_up(&mut client, load, warm_up_turns * contender.cluster.nodes.len())?;
+            }
+            clients.push(client);
+        }
+        let rows = load.figures.iter().map(|figure| {
+            Row::new(format!("{}: {}", load.name, figure.name), figure.better, contenders.len())
+        });
+        let mut rows: Vec<_> = rows.collect();
+        for round in 1..=*rounds.end() {
+            for (column, (contender, client)) in contenders.iter().zip(&mut clients).enumerate() {
+                let turn = contender.take_turn(client, load, self.effort.turn).context(contender.name)?;
+                let mut progress = format!("{}, round {round}, {}", load.name, contender.name);
+                for (row, figure) in rows.iter_mut().zip(load.figures) {
+                    let sample = (figure.of)(&turn)?;
+                    row.add(column, sample);
+                    progress += &format!("; {}: {}", figure.name, table::rounded(sample));
+                }
+                eprintln!("{progress}");
+            }
+            if round >= *rounds.start() && rows[0].kafka_has_settled() {
+                break;
+            }
+        }
+        if rounds.start() < rounds.end() && !rows[0].kafka_has_settled() {
+            println!("Kafka was still improving in its last round of \"{}\".\n", load.name);
+        }
+        clients.into_iter().try_for_each(Client::finish)?;
+        Ok(rows)
+    }
+}
+
+struct Contender {
+    name: &'static str,
+    cluster: Cluster,
+    shim: Option<SyncShim>,
+}
+
+impl Contender {
+    fn start(name: &'static str, kind: Kind, settings: Settings, section: &Section) -> Result<Contender> {
+        let mut builder = builder(kind, settings);
+        if kind == Kind::Kafka {
+            // By default it would delete a turn's files a minute later, in the middle of another turn.
+            builder = builder.set("log.segment.delete.delay.ms", 100).set("log.initial.task.delay.ms", 0);
+        }
+        let shim =
+            section.added_to_each_sync.map(|delay| SyncShim::slow(delay, SLOW_SYNCS_AT_ONCE)).transpose()?;
+        if let Some(shim) = &shim {
+            builder = shim.load_into(builder);
+        }
+        Ok(Contender { name, cluster: Cluster::start(builder, section.nodes)?, shim })
+    }
+
+    fn pids(&self) -> Vec<u32> {
+        self.cluster.nodes.iter().map(Broker::pid).collect()
+    }
+
+    /// Compiling takes as long as it takes, so this goes by the load's first figure and not by the clock.
+    fn warm_up(&self, client: &mut Client, load: &Load, most_turns: usize) -> Result<()> {
+        let figure = &load.figures[0];
+        let mut row = Row::new(String::new(), figure.better, 1);
+        for _ in 0..most_turns {
+            let sample = (figure.of)(&self.take_turn(client, load, WARM_UP_TURN)?)?;
+            eprintln!(
+                "{}, warming up, {}; {}: {}",
+                load.name,
+                self.name,
+                figure.name,
+                table::rounded(sample)
+            );
+            row.add(0, sample);
+            if row.kafka_has_settled() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn take_turn(&self, client: &mut Client, load: &Load, length: Duration) -> Result<Turn> {
+        // What an earlier turn left in the page cache must not be written back during this one.
+        syncfs(File::open(self.cluster.nodes[0].data_dir())?)?;
+        if load.is_cold {
+            self.cluster.nodes.iter().try_for_each(|node| evict(node.data_dir()))?;
+        }
+        let pids = self.pids();
+        let syncs = || self.shim.as_ref().map_or(Ok(0), SyncShim::count);
+        let (cpu_before, syncs_before) = (usage::cpu_when_quiet(&pids)?, syncs()?);
+        let start = Instant::now();
+        let tally = client.run(length)?;
+        let elapsed = start.elapsed();
+        let (cpu, all_syncs) = (usage::cpu_when_quiet(&pids)? - cpu_before, syncs()?);
+        ensure!(self.shim.is_none() || all_syncs > 0, "no sync went through the shim, so none was slowed");
+        client.tidy()?;
+        usage::cpu_when_quiet(&pids)?;
+        Ok(Turn { tally, elapsed, cpu, syncs: all_syncs - syncs_before })
+    }
+}
+
+/// Drops the segments under `directory` from the page cache. One that is deleted meanwhile needs no dropping.
+fn evict(directory: &Path) -> Result<()> {
+    for path in fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if path.is_dir() {
+            evict(&path)?;
+        } else if let Some(Ok(file)) = path.extension().filter(|it| *it == "log").map(|_| File::open(&path)) {
+            fadvise(file, 0, None, Advice::DontNeed)?;
+        }
+    }
+    Ok(())
+}
