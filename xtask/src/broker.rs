@@ -85,6 +85,12 @@ impl Builder {
         self
     }
 
+    /// Has the kernel refuse Tidelog more heap and stacks than this, touched or not. That ends the process.
+    pub fn memory_cap(mut self, bytes: u64) -> Self {
+        self.limits.push(format!("--data={bytes}"));
+        self
+    }
+
     /// Replaces the options of Kafka's JVM.
     pub fn jvm_options(mut self, options: &[&str]) -> Self {
         self.jvm_options = options.iter().map(|&option| option.to_owned()).collect();

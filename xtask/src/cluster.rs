@@ -14,8 +14,17 @@ pub struct Cluster {
 impl Cluster {
     /// Kafka gets the replica counts that Tidelog has by default.
     pub fn start(builder: Builder, count: usize) -> Result<Cluster> {
+        Self::start_each(builder, count, |_, node| node)
+    }
+
+    /// `adjust` is given each node, with its place in `nodes`.
+    pub fn start_each(
+        builder: Builder,
+        count: usize,
+        adjust: impl Fn(usize, Builder) -> Builder,
+    ) -> Result<Cluster> {
         if count == 1 {
-            return Ok(Cluster { nodes: vec![builder.start()?], _peer_ports: Vec::new() });
+            return Ok(Cluster { nodes: vec![adjust(0, builder).start()?], _peer_ports: Vec::new() });
         }
         let ports = (0..count).map(|_| Port::reserve()).collect::<Result<Vec<_>>>()?;
         let voters: Vec<_> = (1..).zip(&ports).map(|(id, port)| format!("{id}@{}", port.address())).collect();
@@ -29,7 +38,9 @@ impl Cluster {
                 .set("offsets.topic.replication.factor", replicas);
             builder = builder.set("min.insync.replicas", if replicas == 3 { 2 } else { 1 });
         }
-        let nodes = (1..).zip(&ports).map(|(id, port)| builder.clone().voter(id, port.address()).prepare());
+        let nodes = (1..)
+            .zip(&ports)
+            .map(|(id, port)| adjust(id - 1, builder.clone()).voter(id, port.address()).prepare());
         let mut cluster = Cluster { nodes: nodes.collect::<Result<_>>()?, _peer_ports: ports };
         cluster.restart()?;
         Ok(cluster)

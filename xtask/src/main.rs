@@ -6,6 +6,8 @@ mod compat;
 mod console;
 mod crash;
 mod diff;
+mod flood;
+mod fuzz;
 mod lag;
 mod lint;
 mod local_cluster;
@@ -28,6 +30,10 @@ enum Chore {
     Crash(crash::Args),
     /// Send the same requests to Tidelog and to Apache Kafka, and compare the replies
     Diff(diff::Args),
+    /// Crowd a broker that has 512 MiB, and check that a healthy client goes on
+    Flood,
+    /// Feed the parsers made-up input under cargo-fuzz
+    Fuzz(fuzz::Args),
     /// Run real clients and Kafka's tools against a broker
     Compat(compat::Args),
     /// Drive the console in headless Chromium, and take screenshots of it
@@ -51,6 +57,8 @@ fn main() -> anyhow::Result<()> {
         Chore::Cluster(args) => local_cluster::run(args),
         Chore::Crash(args) => crash::run(args),
         Chore::Diff(args) => diff::run(args),
+        Chore::Flood => flood::run(),
+        Chore::Fuzz(args) => fuzz::run(args),
         Chore::Compat(args) => compat::run(args),
         Chore::Lag(args) => lag::run(args),
         Chore::Console(args) => console::run(args),

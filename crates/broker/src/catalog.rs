@@ -215,7 +215,7 @@ impl Catalog {
                 Record::Configured(Resource::Topic(name), _) => {
                     topics.extend(self.image.topic_named(name).map(|topic| topic.id));
                 }
-                Record::Configured(Resource::Group(_), _) => {}
+                Record::Configured(Resource::Group(_), _) | Record::QuotasSet(..) => {}
                 Record::Broker(..) | Record::Configured(..) => everything = true,
             }
         }
@@ -236,8 +236,10 @@ impl Catalog {
         let Some(hosting) = &mut self.hosting else { return };
         let topic = self.image.topic(id);
         if let Some(topic) = topic {
-            let policy =
-                Arc::new(Policy::of(self.image.layers(self.node, &self.fixed).with_topic(&topic.settings)));
+            let mut policy =
+                Policy::of(self.image.layers(self.node, &self.fixed).with_topic(&topic.settings));
+            policy.is_internal = topic.is_internal();
+            let policy = Arc::new(policy);
             let mut partitions = hosting.topics.remove(&id).map(|known| known.partitions).unwrap_or_default();
             partitions.resize(topic.partitions.len(), None);
             hosting.topics.insert(id, HostedTopic { name: topic.name.clone(), policy, partitions });

@@ -18,8 +18,15 @@ impl Complaints {
 
     /// If it says yes, it says no for a while.
     pub fn is_due(&self) -> bool {
-        let now_ms = clock::steady_ms();
-        let postpone = |next_ms| (now_ms >= next_ms).then_some(now_ms + INTERVAL_MS);
+        self.is_due_among(1)
+    }
+
+    /// Says yes so many times before it does that.
+    pub fn is_due_among(&self, count: u64) -> bool {
+        let (now_ms, step_ms) = (clock::steady_ms(), INTERVAL_MS / count);
+        let postpone = |next_ms: u64| {
+            (next_ms <= now_ms + INTERVAL_MS - step_ms).then_some(next_ms.max(now_ms) + step_ms)
+        };
         self.next_ms.fetch_update(Ordering::Relaxed, Ordering::Relaxed, postpone).is_ok()
     }
 }

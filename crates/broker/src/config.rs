@@ -7,6 +7,7 @@ use tidelog_cluster::settings::{self, Foreign, Layers, Values};
 use tidelog_wire::BrokerId;
 
 use crate::Error;
+use crate::limits::Limits;
 use crate::listeners::{self, Address, Listener};
 use crate::peers::Seeds;
 use crate::security::{Given, Security};
@@ -30,6 +31,7 @@ pub struct Config {
     pub(crate) seeds: Seeds,
     pub(crate) peer_listener: Option<Address>,
     pub(crate) session_timeout: Duration,
+    pub(crate) limits: Limits,
     pub(crate) max_request_bytes: usize,
     pub(crate) max_fetch_bytes: usize,
     pub(crate) max_commit_note_bytes: usize,
@@ -104,6 +106,7 @@ impl Config {
                 .map(|address| Address::parse(&address))
                 .transpose()?,
             session_timeout: duration(layers, "broker.session.timeout.ms"),
+            limits: Limits::of(layers)?,
             max_request_bytes: layers.number("socket.request.max.bytes"),
             max_fetch_bytes: layers.number("fetch.max.bytes"),
             max_commit_note_bytes: layers.number("offset.metadata.max.bytes"),

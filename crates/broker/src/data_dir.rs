@@ -176,7 +176,7 @@ fn sync_dir(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
-struct Identity {
+pub struct Identity {
     node: BrokerId,
     id: Uuid,
     former_id: Option<Uuid>,
@@ -205,7 +205,7 @@ fn write_identity(path: &Path, Identity { node, id, former_id, cluster }: &Ident
     sync_dir(path)
 }
 
-fn parse_identity(path: &Path, text: &str) -> Result<Identity, Error> {
+pub fn parse_identity(path: &Path, text: &str) -> Result<Identity, Error> {
     let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
     let format = field("format").and_then(|format| format.parse::<u32>().ok());
     if let Some(newer) = format.filter(|format| *format > FORMAT) {

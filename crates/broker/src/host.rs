@@ -48,6 +48,7 @@ pub struct Host {
     pub halt: Halt,
     pub outlets: Outlets,
     pub space: Space,
+    pub producers: crate::producers::Census,
     pub suspicions: Suspicions,
     /// Those that the scrubber has not been able to mend.
     pub damaged_segments: AtomicU64,
@@ -77,6 +78,7 @@ impl Host {
             halt,
             outlets,
             space,
+            producers: Default::default(),
             suspicions,
             damaged_segments,
             rewriting,
@@ -129,7 +131,7 @@ impl Host {
         }
         match error {
             tidelog_storage::Error::SyncFailed { .. } => self.halt.pull(error),
-            tidelog_storage::Error::Damaged(_) => tracing::error!(
+            tidelog_storage::Error::Damaged(ref damage) if !damage.is_rebuilt() => tracing::error!(
                 "{error}\n  help: it is mended from another replica, if one has the records. Otherwise stop \
                  the broker and restore that file from a backup, or give the records up with \
                  `tidelog inspect cut` or `tidelog topics trim`"

@@ -4,7 +4,6 @@ use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tidelog_cluster::{AccessChange, BrokerEpoch, Command, Endpoint, Image, PartitionState, Registration};
 use tidelog_quorum::{Quorum, VoterId};
 use tidelog_replica::Replica;
@@ -89,7 +88,8 @@ impl Broker {
         control.join().await?;
 
         let image = catalog.read().image.clone();
-        let (store, recovered) = block_in_place(|| open_logs(&data_dir, &image))?;
+        let disk = Arc::new(OsDisk::new(config.limits.open_files(0)));
+        let (store, recovered) = block_in_place(|| open_logs(disk.clone(), &data_dir, &image))?;
         let epoch = control
             .register(registration(&config, &control.me, &image, endpoints, &data_dir, &recovered)?)
             .await?;
@@ -104,7 +104,7 @@ impl Broker {
         let space = Space::new(data_dir.path.clone(), floor);
         let (host, queues) = Host::new(store, space, halt);
         catalog.start_hosting(host.clone(), epoch, recovered);
-        let node = Arc::new(Node::new(data_dir.node, config, catalog, control, host.clone(), watch));
+        let node = Arc::new(Node::new(data_dir.node, config, catalog, control, (host.clone(), disk), watch));
         let upkeep = Upkeep::start(&node, &host, queues.chores)?;
         tasks.spawn(replication::keep_links(node.clone(), host.clone(), incoming_links));
         tasks.spawn(replication::tick(node.clone(), host.clone(), queues.ticks));
@@ -250,12 +250,10 @@ async fn add_first_user(config: &Config, control: &Control, catalog: &SharedCata
     }
 }
 
-fn open_logs(data_dir: &DataDir, image: &Image) -> Result<(Store, Recovered), Error> {
+fn open_logs(disk: Arc<OsDisk>, data_dir: &DataDir, image: &Image) -> Result<(Store, Recovered), Error> {
     if image.cluster_id().is_none() {
         data_dir.check_blank()?;
     }
-    // Half of the file handles are left for sockets.
-    let disk = Arc::new(OsDisk::new(raise_file_limit() / 2));
     let is_ours = |id| image.partition(id).is_some_and(|state| state.replicas.contains(&data_dir.node));
     let (store, recovered) =
         Store::open(disk, &data_dir.path, |id| is_ours(id) || image.never_had(id), clock::wall_ms())?;
@@ -298,11 +296,4 @@ fn registration(
         crashed: !data_dir.take_clean_stop()?,
         damaged: recovered.iter().filter(|(_, log)| log.is_err()).map(|(id, _)| *id).collect(),
     })
-}
-
-/// Gives how many files this process may have open.
-fn raise_file_limit() -> usize {
-    let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |files| files as usize)
 }

@@ -6,7 +6,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tidelog_access::{Credentials, Principal, Rights};
+use tidelog_cluster::quotas::Accounts;
 use tidelog_cluster::{Answer, Command};
+use tidelog_coordinator::Room;
+use tidelog_storage::OsDisk;
 use tidelog_transport::Stream;
 use tidelog_watch::Watch;
 use tidelog_wire::{BrokerId, ErrorCode, ProducerId};
@@ -15,7 +18,7 @@ use tokio::sync::{Mutex, Semaphore};
 use crate::Config;
 use crate::api::fetch::Sessions;
 use crate::catalog::SharedCatalog;
-use crate::connection::Budget;
+use crate::connection::{Budget, Gate};
 use crate::control::Control;
 use crate::groups::{Groups, SkipCounts};
 use crate::host::Host;
@@ -33,6 +36,7 @@ pub struct Node {
     pub host: Arc<Host>,
     pub groups: Groups,
     pub transactions: Transactions,
+    pub room: Room,
     /// `group.audit.enable`.
     pub audits: bool,
     pub lines: Lines,
@@ -41,6 +45,8 @@ pub struct Node {
     pub skipped: SkipCounts,
     pub sessions: Sessions,
     pub budget: Budget,
+    pub gate: Arc<Gate>,
+    pub accounts: parking_lot::Mutex<Accounts>,
     /// Held by work that may inflate a huge batch, so that the memory for that is needed only once.
     pub inflating: Semaphore,
     /// Held while a password is hashed, so that guesses take one core at most.
@@ -55,7 +61,7 @@ impl Node {
         config: Arc<Config>,
         catalog: SharedCatalog,
         control: Control,
-        host: Arc<Host>,
+        (host, disk): (Arc<Host>, Arc<OsDisk>),
         watch: Watch,
     ) -> Self {
         let settings = config.layers();
@@ -66,13 +72,20 @@ impl Node {
             host,
             groups: Groups::default(),
             transactions: Transactions::default(),
+            room: Room::new(
+                config.limits.groups,
+                config.limits.member_bytes,
+                config.limits.transaction_bytes,
+            ),
             audits: settings.flag("group.audit.enable"),
             lines: Lines::default(),
             watch,
             traffic: Traffic::default(),
             skipped: SkipCounts::default(),
             sessions: Sessions::new(settings.number("max.incremental.fetch.session.cache.slots")),
-            budget: Budget::new(settings.optional("queued.max.request.bytes").unwrap_or(usize::MAX)),
+            budget: Budget::new(config.limits.queued_bytes),
+            gate: Gate::new(config.limits.clone(), disk),
+            accounts: Default::default(),
             inflating: Semaphore::new(1),
             hashing: Semaphore::new(1),
             producer_ids: Mutex::default(),

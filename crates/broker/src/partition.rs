@@ -147,7 +147,11 @@ impl Partition {
         let failure = loop {
             let step = self.change(|replica| {
                 admit(replica)?;
+                let known = replica.log().producers().len();
                 let appended = replica.append(&batches[placed.len()..], clock::wall_ms());
+                if let new @ 1.. = replica.log().producers().len().saturating_sub(known) {
+                    self.host.producers.remembered.fetch_add(new, Relaxed);
+                }
                 let (epoch, start) = (replica.epoch(), replica.log().start());
                 let outcomes = appended.map_err(|error| self.complain(error))?;
                 placed.extend(outcomes.into_iter().map(|outcome| outcome.map(|place| (place, epoch, start))));

@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::api::extension::ListSkips;
+use crate::decoders::is;
 use crate::groups::{audit, holds};
 use crate::lag;
 use crate::node::Node;
@@ -33,34 +34,39 @@ pub trait Query: Serialize + DeserializeOwned {
     fn answer(self, node: &Node) -> impl Future<Output = Self::Answer> + Send;
 }
 
-/// `None` if the question is unknown here.
-async fn answer_named(node: &Node, name: &str, question: &[u8]) -> Option<Bytes> {
-    macro_rules! known {
-        ($($query:ty,)*) => {$(
-            if name == <$query>::NAME {
+macro_rules! known {
+    ($($query:ty,)*) => {
+        /// `None` if the question is unknown here.
+        async fn answer_named(node: &Node, name: &str, question: &[u8]) -> Option<Bytes> {
+            $(if name == <$query>::NAME {
                 let query: $query = postcard::from_bytes(question).ok()?;
                 return Some(encode(&Box::pin(query.answer(node)).await));
-            }
-        )*};
-    }
-    known! {
-        lag::MeasureLogs,
-        lag::OwnAlerts,
-        lag::OwnHistory,
-        lag::OwnLag,
-        lag::OwnLoad,
-        audit::Testify,
-        holds::GetHolds,
-        holds::Foresee,
-        ListSkips,
-        crate::groups::losses::EnterLosses,
-        crate::upkeep::CopyOf,
-        crate::upkeep::retention::GiveWay,
-        admission::Enlist,
-        markers::WriteMarkers,
-        naming::NameProducers,
-    }
-    None
+            })*
+            None
+        }
+
+        pub fn is_question_or_answer(bytes: &[u8]) -> bool {
+            $(is::<$query>(bytes) | is::<<$query as Query>::Answer>(bytes))|*
+        }
+    };
+}
+
+known! {
+    lag::MeasureLogs,
+    lag::OwnAlerts,
+    lag::OwnHistory,
+    lag::OwnLag,
+    lag::OwnLoad,
+    audit::Testify,
+    holds::GetHolds,
+    holds::Foresee,
+    ListSkips,
+    crate::groups::losses::EnterLosses,
+    crate::upkeep::CopyOf,
+    crate::upkeep::retention::GiveWay,
+    admission::Enlist,
+    markers::WriteMarkers,
+    naming::NameProducers,
 }
 
 fn encode(value: &impl Serialize) -> Bytes {

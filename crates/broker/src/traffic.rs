@@ -1,4 +1,4 @@
-//! Counts clients' connections and requests.
+//! Counts clients' requests.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,36 +11,17 @@ const KEYS: usize = 128;
 
 #[derive(Debug)]
 pub struct Traffic {
-    connections: AtomicU64,
     /// By API key, the requests and their bytes.
     requests: [[AtomicU64; 2]; KEYS],
 }
 
-/// Counts as a connection until it is dropped.
-pub struct Open<'a>(&'a AtomicU64);
-
-impl Drop for Open<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
-    }
-}
-
 impl Default for Traffic {
     fn default() -> Self {
-        Self { connections: AtomicU64::default(), requests: std::array::from_fn(|_| Default::default()) }
+        Self { requests: std::array::from_fn(|_| Default::default()) }
     }
 }
 
 impl Traffic {
-    pub fn connection(&self) -> Open<'_> {
-        self.connections.fetch_add(1, Relaxed);
-        Open(&self.connections)
-    }
-
-    pub fn connections(&self) -> u64 {
-        self.connections.load(Relaxed)
-    }
-
     /// Takes a frame without its size.
     pub fn count(&self, frame: &[u8]) {
         let key = frame

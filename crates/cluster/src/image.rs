@@ -8,6 +8,7 @@ use tidelog_access::{Acls, Users};
 use tidelog_wire::{BrokerId, PartitionId, ProducerId, TopicId};
 use uuid::Uuid;
 
+use crate::quotas::Quotas;
 use crate::settings::{Layers, Values};
 use crate::{Entry, PartitionState, Record, Resource};
 
@@ -108,6 +109,7 @@ pub struct Image {
     partition_count: usize,
     broker_settings: BTreeMap<Resource, Values>,
     group_settings: BTreeMap<String, Values>,
+    quotas: Arc<Quotas>,
     next_producer_id: ProducerId,
     acls: Arc<Acls>,
     users: Arc<Users>,
@@ -187,6 +189,10 @@ impl Image {
     /// The groups that have settings of their own, whether or not they exist.
     pub fn group_settings(&self) -> &BTreeMap<String, Values> {
         &self.group_settings
+    }
+
+    pub fn quotas(&self) -> &Arc<Quotas> {
+        &self.quotas
     }
 
     /// The settings in force on a broker that was started with `fixed`.
@@ -273,6 +279,11 @@ impl Image {
             }
             Record::Configured(brokers, values) => {
                 self.broker_settings.insert(brokers.clone(), values.clone());
+            }
+            Record::QuotasSet(entity, rates) => {
+                let quotas = Arc::make_mut(&mut self.quotas);
+                quotas.remove(entity);
+                quotas.extend((!rates.is_empty()).then(|| (entity.clone(), rates.clone())));
             }
             Record::ProducerIdsReserved { below } => self.next_producer_id = *below,
             Record::AclAdded(acl) => Arc::make_mut(&mut self.acls).insert(acl.clone()),

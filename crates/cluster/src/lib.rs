@@ -9,6 +9,7 @@ mod image;
 mod leader;
 mod liveness;
 mod partition;
+pub mod quotas;
 mod record;
 pub mod settings;
 

@@ -5,6 +5,7 @@ use tidelog_access::{Acl, Credentials};
 use tidelog_wire::{BrokerId, PartitionId, ProducerId, TopicId};
 use uuid::Uuid;
 
+use crate::quotas::{Entity, Rates};
 use crate::settings::Values;
 use crate::{Broker, PartitionState, Topic};
 
@@ -47,6 +48,8 @@ pub enum Record {
     AclRemoved(Acl),
     /// Replaces all of a user's credentials. With none, the user is gone.
     User(String, Credentials),
+    /// Replaces all of the entity's.
+    QuotasSet(Entity, Rates),
 }
 
 /// Something that has settings.

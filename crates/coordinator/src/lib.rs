@@ -15,6 +15,7 @@ mod evidence;
 mod membership;
 mod offsets;
 mod records;
+mod room;
 mod shard;
 pub mod transactions;
 
@@ -35,6 +36,7 @@ pub use evidence::{Client, Connection, Deliveries, Finding, Hollows, Inquiry, Or
 pub use membership::{GroupState, GroupType};
 pub use offsets::{CommitRequest, Committed, Offsets};
 pub use records::{ConsumerRecord, OwnRecord, Record};
+pub use room::Room;
 use serde::{Deserialize, Serialize};
 pub use shard::{Audit, Order, Shard, SkipEntry, shard_of};
 use tidelog_wire::batch::OwnedBatch;

@@ -137,6 +137,11 @@ impl Membership {
         either!(self, group => group.generation())
     }
 
+    /// About what it takes in memory.
+    pub fn size_bytes(&self) -> usize {
+        either!(self, group => group.size_bytes())
+    }
+
     pub fn size(&self) -> usize {
         either!(self, group => group.size())
     }

@@ -28,6 +28,8 @@ pub struct Node {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Load {
     pub connections: u64,
+    /// Those that were over a limit.
+    pub refused_connections: u64,
     pub requests: Vec<Requests>,
     /// By cause, the offsets that it has entered in groups' ledgers of skips.
     pub skipped_offsets: BTreeMap<String, u64>,

@@ -153,7 +153,7 @@ impl Track {
 
 /// How far lag may differ between two troughs only because of when they were sampled.
 fn noise(rates: Rates, window: Window) -> i64 {
-    (rates.arrival * window.sample_ms() as f32 / 1000.0) as i64 + 1
+    (rates.arrival * window.sample_ms() as f32 / 1000.0).min(1e18) as i64 + 1
 }
 
 impl Behind {

@@ -7,6 +7,9 @@ use tidelog_wire::{BrokerId, Offset};
 use crate::message::{Body, Marks, Tip};
 use crate::{Effect, Message};
 
+/// A log that began anywhere else would overflow.
+const OFFSETS: std::ops::Range<Offset> = Offset(0)..Offset(1 << 62);
+
 #[derive(Debug)]
 pub(crate) struct Following {
     pub leader: BrokerId,
@@ -45,7 +48,9 @@ impl Following {
                 let own_end = log.end_of_epoch(epoch).map_or(end, |(_, own_end)| own_end);
                 return Ok(Step::Cut(Cut::From(end.min(own_end))));
             }
-            Body::Restart { tip, beginning } if *tip == tip_of(log) => {
+            Body::Restart { tip, beginning }
+                if *tip == tip_of(log) && OFFSETS.contains(&beginning.offset) =>
+            {
                 return Ok(Step::Cut(Cut::Restart(beginning.clone())));
             }
             Body::Append { from, annotations, marks } if *from <= log.end() => {

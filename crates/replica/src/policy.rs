@@ -13,6 +13,8 @@ pub struct Policy {
     /// `None` unless the cleanup policy includes `delete`.
     pub retention: Option<RetentionPolicy>,
     pub compaction: Option<CompactionPolicy>,
+    /// The broker writes it, and has acted on a batch by then. One larger than a segment gets a larger segment.
+    pub is_internal: bool,
     roll: RollPolicy,
     roll_jitter_ms: i64,
 }
@@ -53,6 +55,7 @@ impl Policy {
                 segment_bytes: roll.bytes,
                 key_map_bytes: settings.number("log.cleaner.dedupe.buffer.size"),
             }),
+            is_internal: false,
             roll,
             roll_jitter_ms: settings.number::<i64>("segment.jitter.ms").min(roll.ms - 1),
         }

@@ -182,7 +182,11 @@ impl Replica {
         now_ms: i64,
     ) -> tidelog_storage::Result<Vec<Result<Appended, Refusal>>> {
         assert!(self.leader().is_some(), "only a leader takes new records");
-        self.log.append(batches, self.epoch, self.policy.roll(self.id), now_ms)
+        let mut roll = self.policy.roll(self.id);
+        if self.policy.is_internal {
+            roll.bytes = batches.iter().map(|batch| batch.header.size as u64).fold(roll.bytes, u64::max);
+        }
+        self.log.append(batches, self.epoch, roll, now_ms)
     }
 
     /// What became of the records below `end` that were appended in `epoch`. `None` while that is open.

@@ -41,3 +41,10 @@ pub struct Damage {
     pub offset: Option<Offset>,
     pub cause: &'static str,
 }
+
+impl Damage {
+    /// Whether the file follows from the log's batches, so that no record is at stake.
+    pub fn is_rebuilt(&self) -> bool {
+        self.path.extension().is_some_and(|extension| extension == crate::names::ABORTED)
+    }
+}

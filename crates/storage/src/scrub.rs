@@ -144,7 +144,7 @@ impl Flaw {
 }
 
 /// Whether the device, or the file system, has lost the bytes.
-fn is_unreadable(error: &Error) -> bool {
+pub(crate) fn is_unreadable(error: &Error) -> bool {
     let Error::Io { cause, .. } = error else { return false };
     cause.kind() == ErrorKind::UnexpectedEof
         || matches!(Errno::from_io_error(cause), Some(Errno::IO | Errno::BADMSG))

@@ -8,7 +8,7 @@ use tidelog_wire::{Offset, ProducerEpoch, ProducerId};
 
 use crate::Result;
 use crate::aborted::Aborted;
-use crate::scan::HOPPING;
+use crate::scan::STREAMING;
 use crate::segment::{Segment, records_in};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,7 +114,8 @@ impl Transactions {
         })
     }
 
-    /// Works them out from the batches in a range.
+    /// Works them out from the batches in a range. Each is checked whole, since a damaged producer id or flag
+    /// would make an aborted transaction pass for none.
     pub fn replay(
         segments: &[Segment],
         range: std::ops::Range<Offset>,
@@ -123,15 +124,10 @@ impl Transactions {
         let mut found = Self::default();
         let is_inside = |it: &&Segment| it.summary.end > range.start && it.summary.id.base < range.end;
         for segment in segments.iter().filter(|_| !range.is_empty()).filter(is_inside) {
-            let mut scanner = segment.scan(HOPPING, |entry| entry.offset <= range.start);
+            let mut scanner = segment.scan(STREAMING, |entry| entry.offset <= range.start);
             scanner.skip_while(|header, _| header.end_offset() <= range.start)?;
             while let Some(header) = scanner.peek()?.filter(|header| header.end_offset() <= range.end) {
-                let marker = if header.is_control() {
-                    scanner.next()?.and_then(|batch| batch.marker())
-                } else {
-                    scanner.skip(&header);
-                    None
-                };
+                let marker = scanner.next()?.and_then(|batch| batch.marker());
                 found.record(&header, marker, 0).into_iter().for_each(&mut on_abort);
                 found.unsettled.clear();
             }

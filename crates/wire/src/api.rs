@@ -63,6 +63,15 @@ macro_rules! served {
             #[cfg(test)]
             decode_and_encode: tests::decode_and_encode::<$request>,
         }),*];
+
+        /// Whether the body decodes as its handler would have it. It is for the fuzz targets.
+        #[inline]
+        pub fn decodes(request: &crate::frame::Request) -> bool {
+            match request.key {
+                $(ApiKey::$key => request.decode::<$request>().is_ok(),)*
+                _ => false,
+            }
+        }
     };
 }
 
@@ -128,6 +137,8 @@ served! {
     AlterPartitionReassignments, AlterPartitionReassignmentsRequest: [I32, since(1, &I8), each![Text, each![I32, I32S]]];
     ListPartitionReassignments, ListPartitionReassignmentsRequest: [I32, TOPIC_PARTITIONS];
     OffsetDelete, OffsetDeleteRequest: [Text, each![Text, each![I32]]];
+    DescribeClientQuotas, DescribeClientQuotasRequest: [each![Text, I8, Text], I8];
+    AlterClientQuotas, AlterClientQuotasRequest: [each![each![Text, Text], each![Text, I64, I8]], I8];
     DescribeUserScramCredentials, DescribeUserScramCredentialsRequest: [each![Text]];
     AlterUserScramCredentials, AlterUserScramCredentialsRequest: [each![Text, I8], each![Text, I8, I32, Blob, Blob]];
     DescribeQuorum, DescribeQuorumRequest: [each![Text, each![I32]]];

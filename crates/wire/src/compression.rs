@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::io::{self, Read, Write};
 
+use zstd::zstd_safe::{self, DCtx, DParameter};
+
 use crate::Reader;
 
 /// No batch that inflates past this is stored, so readers of stored batches can rely on it.
@@ -34,7 +36,18 @@ pub enum InflateError {
 
 thread_local! {
     /// Setting a zstd context up costs more than inflating a small batch.
-    static ZSTD: RefCell<zstd::zstd_safe::DCtx<'static>> = RefCell::new(zstd::zstd_safe::DCtx::create());
+    static ZSTD: RefCell<DCtx<'static>> = RefCell::new(zstd_context());
+}
+
+/// zstd gives its errors' numbers negated.
+const ZSTD_WINDOW_TOO_LARGE: usize = 16_usize.wrapping_neg();
+const ZSTD_OUTPUT_TOO_SMALL: usize = 70_usize.wrapping_neg();
+
+/// It streams with a window of up to 8 MiB, which is that of every level up to 19.
+fn zstd_context() -> DCtx<'static> {
+    let mut context = DCtx::create();
+    context.set_parameter(DParameter::WindowLogMax(23)).expect("it is in range");
+    context
 }
 
 impl Codec {
@@ -100,7 +113,16 @@ impl Codec {
 }
 
 fn read_capped(decoder: impl Read, limit: usize, out: &mut Vec<u8>) -> Result<(), InflateError> {
-    decoder.take(limit as u64 + 1).read_to_end(out)?;
+    const DOUBLING_UP_TO: usize = 16 << 20;
+    let mut decoder = decoder.take(limit.min(DOUBLING_UP_TO) as u64 + 1);
+    decoder.read_to_end(out)?;
+    // Doubling on could ask for twice the limit.
+    while decoder.limit() == 0 && out.len() <= limit {
+        let more = DOUBLING_UP_TO.min(limit + 1 - out.len());
+        out.reserve_exact(more + 1);
+        decoder.set_limit(more as u64);
+        decoder.read_to_end(out)?;
+    }
     if out.len() > limit { Err(InflateError::TooLarge(limit)) } else { Ok(()) }
 }
 
@@ -110,10 +132,44 @@ fn inflate_zstd(input: &[u8], limit: usize, out: &mut Vec<u8>) -> Result<(), Inf
         let result = read_capped(zstd::stream::read::Decoder::with_context(input, context), limit, out);
         // A failure leaves the context in mid-frame, and a large window would stay allocated.
         if result.is_err() || context.sizeof() > KEPT_CONTEXT_BYTES {
-            *context = zstd::zstd_safe::DCtx::create();
+            *context = zstd_context();
         }
-        result
+        match result {
+            Err(InflateError::Corrupt(error))
+                if error.to_string() == zstd_safe::get_error_name(ZSTD_WINDOW_TOO_LARGE) =>
+            {
+                inflate_wide_zstd(input, limit, out)
+            }
+            other => other,
+        }
     })
+}
+
+/// Takes the output for the window, so that a few bytes cannot ask for 128 MiB beside it.
+fn inflate_wide_zstd(input: &[u8], limit: usize, out: &mut Vec<u8>) -> Result<(), InflateError> {
+    const SINGLE_SEGMENT: u8 = 0x20;
+    /// 128 MiB, beyond which consumers refuse a frame.
+    const WIDEST_WINDOW: u8 = 17 << 3;
+    let corrupt = |code| InflateError::from(io::Error::other(zstd_safe::get_error_name(code)));
+    let mut frames = input;
+    while !frames.is_empty() {
+        if matches!(frames, [0x28, _, _, _, flags, window, ..] if flags & SINGLE_SEGMENT == 0 && *window > WIDEST_WINDOW)
+        {
+            return Err(corrupt(ZSTD_WINDOW_TOO_LARGE));
+        }
+        frames = &frames[zstd_safe::find_frame_compressed_size(frames).map_err(corrupt)?..];
+    }
+    let mut room = limit.min(1 << 20);
+    loop {
+        out.clear();
+        out.reserve_exact(room);
+        match zstd_safe::decompress(out, input) {
+            Ok(size) if size <= limit => return Ok(()),
+            Err(ZSTD_OUTPUT_TOO_SMALL) if room < limit => room = limit.min(room * 4),
+            Ok(_) | Err(ZSTD_OUTPUT_TOO_SMALL) => return Err(InflateError::TooLarge(limit)),
+            Err(code) => return Err(corrupt(code)),
+        }
+    }
 }
 
 fn inflate_lz4(input: &[u8], limit: usize, out: &mut Vec<u8>) -> Result<(), InflateError> {
@@ -188,5 +244,20 @@ mod tests {
         let raw = snap::raw::Encoder::new().compress_vec(b"hello").unwrap();
         assert_eq!(Codec::Snappy.inflate(&raw, 100, &mut Vec::new()).unwrap(), b"hello");
         assert!(deflated(Codec::Snappy, b"hello").starts_with(b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01"));
+    }
+
+    #[test]
+    fn a_zstd_frame_with_a_wide_window_is_held_to_the_limit_and_to_what_consumers_take() {
+        // Twenty blocks, each of which repeats a byte for 128 KiB.
+        let inflate = |window: u8, limit| {
+            let frame =
+                [&[0x28, 0xb5, 0x2f, 0xfd, 0, window][..], &[2, 0, 0x10, 7].repeat(19), &[3, 0, 0x10, 7]];
+            Codec::Zstd
+                .inflate(&frame.concat(), limit, &mut Vec::new())
+                .map(|plain| plain == vec![7; 20 << 17])
+        };
+        assert!(matches!(inflate(17 << 3, 20 << 17), Ok(true)));
+        assert!(matches!(inflate(17 << 3, (20 << 17) - 1), Err(InflateError::TooLarge(_))));
+        assert!(matches!(inflate(18 << 3, 20 << 17), Err(InflateError::Corrupt(_))));
     }
 }

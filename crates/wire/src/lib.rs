@@ -15,6 +15,7 @@ pub mod pattern;
 mod reader;
 mod refusal;
 mod shape;
+pub mod throttle;
 
 pub use ids::{
     BrokerId, LeaderEpoch, Offset, PartitionId, ProducerEpoch, ProducerId, TopicId, TransactionStamp,

@@ -17,13 +17,17 @@ const NO_NODE: i32 = 0x7777;
 pub struct Sample {
     /// Without its size.
     pub request: Vec<u8>,
-    /// Fails unless the frame is a whole reply of that API and version.
-    pub check_reply: Box<dyn Fn(Bytes)>,
+    /// Fails unless the frame is a whole reply of that API and version. Gives its fields as text.
+    pub check_reply: Box<dyn Fn(Bytes) -> String>,
 }
 
-fn of<R: Request>(version: i16, request: R) -> Sample {
+fn of<R: Request<Response: std::fmt::Debug>>(version: i16, request: R) -> Sample {
     const CORRELATION_ID: i32 = 77;
-    let check = move |frame| assert_eq!(wire::decode::<R::Response>(version, frame).0, CORRELATION_ID);
+    let check = move |frame| {
+        let (correlation_id, reply) = wire::decode::<R::Response>(version, frame);
+        assert_eq!(correlation_id, CORRELATION_ID);
+        format!("{reply:?}")
+    };
     Sample { request: wire::encode(version, CORRELATION_ID, &request), check_reply: Box::new(check) }
 }
 
@@ -221,6 +225,16 @@ pub fn sample(key: ApiKey, version: i16, topic: &Topic, member: &Member) -> Samp
             let topics =
                 one!(offset_delete_request::OffsetDeleteRequestTopic { name: name, partitions: partitions });
             of(version, OffsetDeleteRequest::default().with_group_id(text(group)).with_topics(topics))
+        }
+        ApiKey::DescribeClientQuotas => {
+            let components = one!(describe_client_quotas_request::ComponentData {
+                entity_type: text("client-id"),
+                _match: Some(name.0)
+            });
+            of(version, DescribeClientQuotasRequest::default().with_components(components))
+        }
+        ApiKey::AlterClientQuotas => {
+            of(version, requests::set_quota(&name, "producer_byte_rate", Some(1e12)))
         }
         ApiKey::DescribeCluster => of(version, DescribeClusterRequest::default()),
         ApiKey::DescribeProducers => {

@@ -93,15 +93,49 @@ fn readers_see_only_what_is_committed_also_after_a_kill_and_without_the_aborted_
 }
 
 #[test]
-fn a_damaged_aborted_index_is_reported_and_serves_no_aborted_record() {
+fn a_damaged_aborted_index_serves_no_aborted_record_and_is_rebuilt_after_a_read_or_by_the_scrub() {
+    for (scrubs, damaged) in [(false, 0..156), (true, 60..61), (false, 0..1), (true, 150..151)] {
+        let (mut broker, mut client, topic) =
+            start(if scrubs { &["log.scrub.interval.ms=50"] } else { &[] }, &[]);
+        let mut writer = Transactor::start(&mut client, "writer", 60_000);
+        for (record, commits) in [("a=gone", false), ("b=gone", false), ("c=kept", true), ("d=gone", false)] {
+            writer.write(&mut client, &topic, &[record]).unwrap();
+            writer.end(&mut client, commits).unwrap();
+        }
+        broker.stop();
+        let path = segments(&broker, &topic)[0].with_extension("aborted");
+        let (sound, mut bytes) = (fs::read(&path).unwrap(), fs::read(&path).unwrap());
+        bytes[damaged].iter_mut().for_each(|byte| *byte ^= 7);
+        fs::write(&path, bytes).unwrap();
+
+        let mut client = crash(&mut broker);
+        if !scrubs {
+            let reply = client.ask(&requests::fetch(&topic, &[(0, 0)]).with_isolation_level(1));
+            assert_eq!(
+                outcome(reply.responses[0].partitions[0].error_code),
+                Err(ErrorCode::KafkaStorageError)
+            );
+        }
+        eventually("it is rebuilt", || broker.log().contains(".aborted was damaged").then_some(()));
+        assert_eq!(fs::read(&path).unwrap(), sound);
+        assert_eq!(read_committed(&mut client, &topic), ["c=kept"]);
+    }
+}
+
+#[test]
+fn an_aborted_index_is_not_rebuilt_from_a_damaged_batch() {
+    const PRODUCER_ID_AT: usize = 43;
     let (mut broker, mut client, topic) = start(&[], &[]);
     interleave(&mut client, &topic);
     broker.stop();
-    let path = segments(&broker, &topic)[0].with_extension("aborted");
-    fs::write(&path, vec![7; fs::read(&path).unwrap().len()]).unwrap();
-    let reply = crash(&mut broker).ask(&requests::fetch(&topic, &[(0, 0)]).with_isolation_level(1));
-    assert_eq!(outcome(reply.responses[0].partitions[0].error_code), Err(ErrorCode::KafkaStorageError));
-    super::assert_mentions(&broker.log(), &[".aborted is damaged", "delete the file"]);
+    let segment = segments(&broker, &topic).remove(0);
+    let mut damaged = fs::read(&segment).unwrap();
+    damaged[PRODUCER_ID_AT] ^= 1;
+    fs::write(&segment, damaged).unwrap();
+    fs::remove_file(segment.with_extension("aborted")).unwrap();
+    crash(&mut broker);
+    super::assert_mentions(&broker.log(), &["is not served", "does not match its checksum"]);
+    assert!(!segment.with_extension("aborted").exists());
 }
 
 #[test]

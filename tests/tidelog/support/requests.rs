@@ -72,6 +72,17 @@ pub fn alter_setting(kind: i8, name: &str, key: &str, value: Option<&str>) -> In
     IncrementalAlterConfigsRequest::default().with_resources(vec![resource.with_configs(vec![change])])
 }
 
+/// For a client id. A rate of `None` removes the quota.
+pub fn set_quota(client_id: &str, key: &str, rate: Option<f64>) -> AlterClientQuotasRequest {
+    use alter_client_quotas_request::{EntityData, EntryData, OpData};
+    let entity =
+        EntityData::default().with_entity_type(text("client-id")).with_entity_name(Some(text(client_id)));
+    let edit =
+        OpData::default().with_key(text(key)).with_value(rate.unwrap_or(0.0)).with_remove(rate.is_none());
+    let entry = EntryData::default().with_entity(vec![entity]).with_ops(vec![edit]);
+    AlterClientQuotasRequest::default().with_entries(vec![entry])
+}
+
 /// With `acks=all`.
 pub fn produce(topic: &Topic, partition: i32, batch: &OwnedBatch) -> ProduceRequest {
     produce_bytes(topic, partition, Some(batch.to_vec().into()))

@@ -29,10 +29,12 @@ macro_rules! versions {
 
 versions! {
     CreateTopicsRequest: 5,
+    DeleteTopicsRequest: 4,
     DescribeQuorumRequest: 1,
     FetchRequest: 11,
     FindCoordinatorRequest: 2,
     InitProducerIdRequest: 1,
+    JoinGroupRequest: 5,
     MetadataRequest: 9,
     OffsetCommitRequest: 7,
     OffsetFetchRequest: 5,

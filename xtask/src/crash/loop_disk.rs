@@ -20,9 +20,18 @@ pub struct LoopDisk {
 
 impl LoopDisk {
     pub fn create() -> Result<LoopDisk> {
+        Self::of_size(SIZE_BYTES)
+    }
+
+    /// No blocks are kept for root, so it is full for the tests when it would be for a user.
+    pub fn of_size(bytes: u64) -> Result<LoopDisk> {
         let disk = LoopDisk { directory: tempfile::Builder::new().prefix("xtask-power-").tempdir()? };
-        File::create(disk.image())?.set_len(SIZE_BYTES)?;
-        process::output(Command::new("mkfs.ext4").args(["-q", "-J", "size=16"]).arg(disk.image()))?;
+        File::create(disk.image())?.set_len(bytes)?;
+        process::output(
+            Command::new("mkfs.ext4")
+                .args(["-q", "-b", "4096", "-m", "0", "-J", "size=16"])
+                .arg(disk.image()),
+        )?;
         fs::create_dir(disk.path())?;
         disk.mount().context("cannot mount a loop device, which needs root")?;
         Ok(disk)

@@ -1,11 +1,13 @@
 //! `cargo xtask crash`: stops a broker dead under load, and holds it to all that it had acknowledged.
 
 mod commits;
+mod disks;
 mod ledger;
 pub mod link;
 mod loop_disk;
 mod reader;
-mod record;
+pub mod record;
+pub mod roaming;
 mod workload;
 mod writer;
 
@@ -33,7 +35,7 @@ const CONTROL_ROUNDS: u32 = 3;
 #[derive(clap::Args)]
 pub struct Args {
     fault: Fault,
-    /// How many times to crash [default: 200 kills, or 20 power cuts]
+    /// How many times to crash [default: 200 kills, 20 power cuts, or 5 after the faults of a disk]
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: Option<u32>,
     /// Kafka checks the test itself
@@ -52,6 +54,8 @@ enum Fault {
     Kill,
     /// A power cut on a loop device, which loses the page cache. Needs root
     Power,
+    /// A full disk, flipped bytes and power cuts on small loop devices, on one node and on three. Needs root
+    Disk,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -59,12 +63,19 @@ pub fn run(args: Args) -> Result<()> {
     match args.fault {
         Fault::Kill => kill(&args),
         // Mounts in a namespace of our own vanish with us, however we end.
-        Fault::Power if !args.in_namespace => {
+        Fault::Power | Fault::Disk if !args.in_namespace => {
             let mut again = Command::new("unshare");
             again.arg("--mount").arg(env::current_exe()?).args(env::args_os().skip(1)).arg("--in-namespace");
             return Err(again.exec()).with_context(|| process::cannot_start(&again));
         }
         Fault::Power => power(&args),
+        Fault::Disk if args.against == Kind::Kafka => bail!("only Tidelog makes these promises"),
+        Fault::Disk => {
+            fastrand::seed(args.seed);
+            [1, 3]
+                .into_iter()
+                .try_for_each(|nodes| disks::run(builder(args.against), nodes, args.rounds.unwrap_or(5)))
+        }
     }
     .with_context(|| format!("seed {}", args.seed))?;
     println!("passed in {:.0?}, with seed {}", start.elapsed(), args.seed);

@@ -40,6 +40,21 @@ impl Stamp {
 
 /// One batch. With no producer id it is not idempotent.
 pub fn batch(writer: u8, sequences: Range<i32>, producer_id: Option<i64>, timestamp: i64) -> Result<Bytes> {
+    encode(sequences, producer_id, timestamp, |sequence| Stamp { writer, sequence }.value())
+}
+
+/// A batch of one record that only takes room. A producer comes with its sequence.
+pub fn bulky(bytes: usize, producer: Option<(i64, i32)>, timestamp: i64) -> Result<Bytes> {
+    let (id, sequence) = (producer.map(|it| it.0), producer.map_or(0, |it| it.1));
+    encode(sequence..sequence + 1, id, timestamp, |_| vec![b'x'; bytes])
+}
+
+fn encode(
+    sequences: Range<i32>,
+    producer_id: Option<i64>,
+    timestamp: i64,
+    value: impl Fn(i32) -> Vec<u8>,
+) -> Result<Bytes> {
     let base_sequence = producer_id.map_or(-1, |_| sequences.start);
     let record = |(place, sequence): (i32, i32)| Record {
         transactional: false,
@@ -53,7 +68,7 @@ pub fn batch(writer: u8, sequences: Range<i32>, producer_id: Option<i64>, timest
         sequence: base_sequence + place,
         timestamp,
         key: None,
-        value: Some(Stamp { writer, sequence }.value().into()),
+        value: Some(value(sequence).into()),
         headers: Default::default(),
     };
     let records: Vec<Record> = (0..).zip(sequences.clone()).map(record).collect();

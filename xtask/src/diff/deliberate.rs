@@ -20,7 +20,7 @@ const TABLE: &[Deliberate] = &[
     },
     Deliberate {
         what: "Only the APIs, versions and features in ApiVersions are served. Those for \
-               SASL, ACL changes, quotas, share and streams groups and log levels are \
+               SASL, ACL changes, share and streams groups and log levels are \
                not.",
         why: "Clients ask first, and fall back or say what is missing.",
         patterns: &[
@@ -195,6 +195,14 @@ const TABLE: &[Deliberate] = &[
         patterns: &[
             "ConsumerGroupHeartbeat | consumer migration / while empty / new joins | member_epoch | 2 | 3",
             "JoinGroup | consumer migration / while empty / old joins | generation_id | 1 | 5",
+        ],
+    },
+    Deliberate {
+        what: "Quotas for addresses and `controller_mutation_rate` are refused.",
+        why: "They would not be enforced.",
+        patterns: &[
+            "AlterClientQuotas | alter quotas / address* | *.error_code | 0 | 42",
+            "AlterClientQuotas | alter quotas / mutations* | *.error_code | 0 | 42",
         ],
     },
     Deliberate {

@@ -7,6 +7,7 @@ mod add_partitions_to_txn;
 mod alter_configs;
 mod alter_partition_reassignments;
 pub mod api_versions;
+mod client_quotas;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
 mod create_partitions;
@@ -77,6 +78,8 @@ pub struct Caller<'a> {
     /// As a member's description gives it.
     pub host: String,
     pub connection: Connection,
+    /// `fetch.max.bytes`, or less under a quota.
+    pub max_fetch_bytes: usize,
     /// Woken by the partitions that this connection waits on.
     pub watcher: Arc<Notify>,
 }
@@ -89,7 +92,17 @@ impl<'a> Caller<'a> {
             Connection::of(principal.to_string())
         };
         let host = format!("/{}", address.to_canonical());
-        Self { node, listener, principal, address, host, connection, watcher: Arc::default() }
+        let max_fetch_bytes = node.config.max_fetch_bytes;
+        Self {
+            node,
+            listener,
+            principal,
+            address,
+            host,
+            connection,
+            max_fetch_bytes,
+            watcher: Arc::default(),
+        }
     }
 }
 
@@ -168,6 +181,8 @@ pub async fn answer(caller: &Caller<'_>, mut request: Request, out: &mut Outbox)
             reply!(list_partition_reassignments::handle(node, request.decode()?))
         }
         ApiKey::OffsetDelete => reply!(offset_delete::handle(node, origin, request.decode()?).await),
+        ApiKey::DescribeClientQuotas => reply!(client_quotas::describe(node, request.decode()?)),
+        ApiKey::AlterClientQuotas => reply!(client_quotas::alter(node, request.decode()?).await),
         ApiKey::DescribeCluster => reply!(describe_cluster::handle(caller, &request.decode()?, version)),
         ApiKey::DescribeProducers => reply!(describe_producers::handle(node, request.decode()?)),
         ApiKey::ConsumerGroupHeartbeat => {

@@ -34,6 +34,19 @@ impl Pending {
         }
     }
 
+    /// Says whether this is the reply to that request.
+    pub fn throttle(&mut self, correlation_id: i32, time_ms: i32) -> bool {
+        let field = match &mut self.reply {
+            Reply::Produce(reply) => &mut reply.throttle_time_ms,
+            Reply::Commit(reply) => &mut reply.throttle_time_ms,
+        };
+        let is_meant = self.to.correlation_id == correlation_id;
+        if is_meant {
+            *field = time_ms;
+        }
+        is_meant
+    }
+
     /// In proportion to its memory.
     pub fn weight(&self) -> usize {
         1 + self.partitions

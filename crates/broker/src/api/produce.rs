@@ -23,11 +23,11 @@ use super::fields::{broker, text};
 use super::pending::{Pending, Place, Reply};
 use super::{Caller, Demand};
 use crate::catalog::Catalog;
-use crate::clock;
 use crate::connection::Close;
 use crate::node::Node;
 use crate::partition::{Partition, Written};
 use crate::transactions::admission::{self, Applicant, Writer};
+use crate::{clock, producers};
 
 /// A batch that inflates to more than this is checked off the threads that serve sockets.
 const INLINE_INFLATED_BYTES: usize = 4 << 20;
@@ -245,6 +245,9 @@ async fn check_request(
                             place,
                             Refusal::new(ErrorCode::TransactionalIdAuthorizationFailed, cause).into(),
                         )
+                    }
+                    Ok(batch) if let Err(full) = producers::admit(node, &partition, &batch.header) => {
+                        run.refuse(place, full.into())
                     }
                     Ok(batch) => {
                         let writer = writer.as_ref().filter(|_| batch.header.is_transactional()).cloned();

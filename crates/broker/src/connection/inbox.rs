@@ -20,8 +20,12 @@ const BUSY_BYTES: usize = 512 << 10;
 const GROWTH: usize = 4;
 /// How long a large buffer may go without a whole request before it is looked at.
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
-/// While memory is wanted, a sender that brings less than this in an interval has stalled.
-const MIN_BYTES_PER_REVIEW: usize = 64 << 10;
+/// With so many waiting for memory it is looked at sooner, so that a crowd of stalled senders is soon got through.
+const CROWD: usize = 256;
+const REVIEW_INTERVAL_IN_A_CROWD: Duration = Duration::from_millis(250);
+/// While memory is wanted, a sender has stalled if it is slower than this, or would take longer than that.
+const MIN_BYTES_PER_SECOND: usize = 64 << 10;
+const MAX_SECONDS_PER_REQUEST: usize = 16;
 /// A sender that waits for memory may have stalled too, which would show only once it had some, so a crowd
 /// of them could hold up the queue for an hour. By this time a client has given its request up anyway.
 const MAX_WAIT_FOR_MEMORY: Duration = Duration::from_secs(30);
@@ -33,11 +37,15 @@ pub struct Inbox<'a> {
     capacity: usize,
     share: Share<'a>,
     max_frame_bytes: usize,
+    /// Whether Produce requests that have arrived together may be handled together.
+    pub gathers: bool,
     /// The last read took all the room there was.
     filled: bool,
     /// When the request that is arriving first outgrew the buffer.
     outgrown: Option<Instant>,
     max_wait: Duration,
+    /// It has never finished a request that needed the budget.
+    is_stranger: bool,
     reviewed: Instant,
     bytes_since_review: usize,
 }
@@ -49,9 +57,11 @@ impl<'a> Inbox<'a> {
             capacity: FIRST_BYTES,
             share: budget.share(),
             max_frame_bytes,
+            gathers: true,
             filled: false,
             outgrown: None,
             max_wait: MAX_WAIT_OF_FIRST_REQUEST,
+            is_stranger: true,
             reviewed: Instant::now(),
             bytes_since_review: 0,
         }
@@ -60,6 +70,11 @@ impl<'a> Inbox<'a> {
     /// With its size field.
     fn declared_bytes(&self) -> Option<usize> {
         Some(SIZE_BYTES + u32::from_be_bytes(*self.buffer.first_chunk()?) as usize)
+    }
+
+    /// The next frame, if all of it is here.
+    pub fn peek_frame(&self) -> Option<&[u8]> {
+        self.buffer.get(SIZE_BYTES..self.declared_bytes()?)
     }
 
     pub fn take_frame(&mut self) -> Result<Option<Bytes>, Close> {
@@ -77,6 +92,7 @@ impl<'a> Inbox<'a> {
             return Ok(None);
         }
         (self.outgrown, self.max_wait) = (None, MAX_WAIT_FOR_MEMORY);
+        self.is_stranger &= declared <= FREE_BYTES;
         self.buffer.advance(SIZE_BYTES);
         Ok(Some(self.buffer.split_to(declared - SIZE_BYTES).freeze()))
     }
@@ -94,12 +110,12 @@ impl<'a> Inbox<'a> {
 
     /// Returns when this connection has kept a large buffer for a while and another is waiting for memory.
     pub async fn evicted(&self) {
-        if self.capacity <= FREE_BYTES {
+        if self.capacity <= FREE_BYTES && !self.share.has_asked() {
             return std::future::pending().await;
         }
         loop {
             tokio::time::sleep(REVIEW_INTERVAL).await;
-            if self.share.is_wanted() {
+            if self.is_wanted() {
                 return;
             }
         }
@@ -108,7 +124,7 @@ impl<'a> Inbox<'a> {
     /// The next frame, if all of it is here and it is a Produce request. It may still prove malformed.
     pub fn take_produce(&mut self) -> Option<Bytes> {
         let is_produce = self.buffer.get(SIZE_BYTES..)?.starts_with(&(ApiKey::Produce as i16).to_be_bytes());
-        is_produce.then(|| self.take_frame().ok()?)?
+        (is_produce && self.gathers).then(|| self.take_frame().ok()?)?
     }
 
     /// Reads once. It is called when no whole frame is left, and may be cancelled.
@@ -126,15 +142,19 @@ impl<'a> Inbox<'a> {
 
     async fn make_room(&mut self) {
         let (held, needed) = (self.buffer.len(), self.declared_bytes().unwrap_or(SIZE_BYTES));
-        if held == 0 && (self.share.is_overdrawn() || self.capacity > FREE_BYTES && self.share.is_wanted()) {
+        if held == 0 && (self.share.is_overdrawn() || self.capacity > FREE_BYTES && self.is_wanted()) {
             self.shrink();
         }
         let mut capacity = self.capacity;
         if held >= capacity {
             // What arrived behind a parked request may be more than the capacity.
-            capacity = (held * GROWTH).min(needed.next_multiple_of(FREE_BYTES));
+            let whole = needed.next_multiple_of(FREE_BYTES);
+            capacity = (held * GROWTH).min(whole);
             self.outgrown.get_or_insert_with(Instant::now);
-            self.share.grow_to(capacity.saturating_sub(FREE_BYTES)).await;
+            if capacity > FREE_BYTES {
+                // All of it is set aside at once, or a crowd could fill the budget with beginnings.
+                self.share.grow_to(whole - FREE_BYTES, self.is_stranger).await;
+            }
             (self.reviewed, self.bytes_since_review) = (Instant::now(), 0);
         } else if self.filled
             && capacity < BUSY_BYTES
@@ -163,7 +183,19 @@ impl<'a> Inbox<'a> {
     }
 
     pub fn next_review(&self) -> Option<Instant> {
-        (self.capacity > FREE_BYTES || self.is_starved()).then(|| self.reviewed + REVIEW_INTERVAL)
+        (self.capacity > FREE_BYTES || self.is_starved()).then(|| self.reviewed + self.review_interval())
+    }
+
+    fn review_interval(&self) -> Duration {
+        if self.share.rivals() < CROWD || self.is_starved() {
+            REVIEW_INTERVAL
+        } else {
+            REVIEW_INTERVAL_IN_A_CROWD
+        }
+    }
+
+    fn is_wanted(&self) -> bool {
+        self.share.rivals() > 0
     }
 
     /// Gives an idle buffer back, and gives up on a sender that stalls while others wait for memory.
@@ -173,15 +205,16 @@ impl<'a> Inbox<'a> {
         }
         self.reviewed = Instant::now();
         let waited_too_long = self.outgrown.is_some_and(|since| since.elapsed() >= self.max_wait);
-        if self.is_starved() && waited_too_long && self.share.is_wanted() {
+        if self.is_starved() && waited_too_long && self.is_wanted() {
             return Err(Close::Refused(
                 "its request waited too long for memory (queued.max.request.bytes)".into(),
             ));
         }
+        let min_rate = MIN_BYTES_PER_SECOND.max(self.declared_bytes().unwrap_or(0) / MAX_SECONDS_PER_REQUEST);
         match std::mem::take(&mut self.bytes_since_review) {
-            MIN_BYTES_PER_REVIEW.. => {}
+            bytes if bytes as f64 >= min_rate as f64 * self.review_interval().as_secs_f64() => {}
             _ if self.buffer.is_empty() => self.shrink(),
-            _ if self.share.is_wanted() && !self.is_starved() => {
+            _ if self.is_wanted() && !self.is_starved() => {
                 return Err(Close::Refused(
                     "it stalled in the middle of a request while memory was short".into(),
                 ));

@@ -4,9 +4,11 @@
 //! other request waits for the replies before it, so that a client reads its own writes.
 
 mod budget;
+mod gate;
 pub mod guests;
 mod inbox;
 mod login;
+mod meter;
 mod outbox;
 
 use std::collections::VecDeque;
@@ -24,6 +26,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
 pub use budget::Budget;
+pub use gate::Gate;
 use inbox::Inbox;
 use login::{Admitted, Login};
 pub use outbox::Outbox;
@@ -36,6 +39,7 @@ use crate::security::Door;
 const MAX_PENDING_WEIGHT: usize = 4096;
 /// A client may close its sending side and still wait for its answers.
 const GRACE_AFTER_HANG_UP: Duration = Duration::from_secs(1);
+const CLOSINGS_LOGGED_AT_ONCE: u64 = 100;
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// Why a connection ends.
@@ -65,9 +69,12 @@ pub async fn accept(node: Arc<Node>, socket: TcpListener, door: Arc<Door>) {
     loop {
         tokio::select! {
             accepted = socket.accept() => match accepted {
-                Ok((stream, peer)) => drop(connections.spawn(serve(node.clone(), stream, peer, door.clone()))),
+                Ok((stream, peer)) => {
+                    let Some(pass) = node.gate.admit(peer.ip()) else { continue };
+                    connections.spawn(serve(node.clone(), (stream, pass), peer, door.clone()));
+                }
                 Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
+                    node.gate.note_failure(&error);
                     sleep(ACCEPT_RETRY_DELAY).await;
                 }
             },
@@ -76,9 +83,8 @@ pub async fn accept(node: Arc<Node>, socket: TcpListener, door: Arc<Door>) {
     }
 }
 
-async fn serve(node: Arc<Node>, stream: TcpStream, peer: SocketAddr, door: Arc<Door>) {
+async fn serve(node: Arc<Node>, (stream, _pass): (TcpStream, gate::Pass), peer: SocketAddr, door: Arc<Door>) {
     let _ = stream.set_nodelay(true);
-    let _open = node.traffic.connection();
     if let Some(admitted) = login::admit(&node, &door, stream, peer).await {
         converse(&node, admitted, peer, &door.name).await;
     }
@@ -96,9 +102,10 @@ async fn converse(node: &Node, admitted: Admitted<'_>, peer: SocketAddr, listene
         outbox: Outbox::default(),
         pending: VecDeque::new(),
         pending_weight: 0,
+        meter: Default::default(),
     };
     let Err(close) = connection.run(pin!(sleep(node.config.max_idle))).await;
-    if !matches!(close, Close::Gone) {
+    if !matches!(close, Close::Gone) && node.gate.closings.is_due_among(CLOSINGS_LOGGED_AT_ONCE) {
         tracing::warn!("closing the connection from {peer}: {}", close.to_string().escape_debug());
     }
     // The requests before the end still get their replies.
@@ -114,6 +121,7 @@ struct Connection<'a> {
     outbox: Outbox,
     pending: VecDeque<Pending>,
     pending_weight: usize,
+    meter: meter::Meter,
 }
 
 impl Connection<'_> {
@@ -121,7 +129,7 @@ impl Connection<'_> {
         let max_idle = self.caller.node.config.max_idle;
         let mut last_active = Instant::now();
         loop {
-            while self.pending_weight < MAX_PENDING_WEIGHT && self.handle_next().await? {
+            while self.pending_weight < MAX_PENDING_WEIGHT && self.serve_next().await? {
                 self.finish_pending()?;
                 if self.outbox.is_full() {
                     self.flush().await?;
@@ -130,14 +138,15 @@ impl Connection<'_> {
             let was_held_up = self.pending_weight >= MAX_PENDING_WEIGHT;
             self.finish_pending()?;
             self.flush().await?;
-            let may_read = self.pending_weight < MAX_PENDING_WEIGHT;
+            let may_read = self.pending_weight < MAX_PENDING_WEIGHT && self.meter.muted_until.is_none();
             if was_held_up && may_read {
                 continue;
             }
 
             // The timer is moved only to an earlier time, so most requests do not touch it.
             let due = self.pending.front().map_or(last_active + max_idle, |first| first.deadline);
-            let due = self.inbox.next_review().map_or(due, |review| review.min(due));
+            let due =
+                self.inbox.next_review().into_iter().chain(self.meter.muted_until).fold(due, Instant::min);
             if due < timer.deadline() || timer.is_elapsed() {
                 timer.as_mut().reset(due);
             }
@@ -219,10 +228,14 @@ impl Connection<'_> {
     }
 
     async fn flush(&mut self) -> Result<(), Close> {
+        let unsent = self.outbox.bytes.len();
+        let must_give_way = async {
+            tokio::select! { () = self.inbox.evicted() => {}, () = self.caller.node.budget.crowded_out(unsent) => {} }
+        };
         tokio::select! {
             biased;
             flushed = self.outbox.flush(&mut self.writing, self.caller.node.config.max_idle) => flushed,
-            () = self.inbox.evicted() => Err(Close::Refused("it did not read its replies while memory was short".into())),
+            () = must_give_way => Err(Close::Refused("it did not read its replies while memory was short".into())),
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustix::net::SendFlags;
 use tidelog_storage::Slice;
 use tidelog_transport::Writer;
+use tidelog_wire::frame::SIZE_BYTES;
 use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -25,6 +26,20 @@ pub struct Outbox {
 impl Outbox {
     pub(super) fn is_full(&self) -> bool {
         self.bytes.len() >= GATHER_BYTES
+    }
+
+    /// Where the last reply starts and how large it is, if it answers this request.
+    pub(super) fn last_reply(&self, correlation_id: i32) -> Option<(usize, usize)> {
+        let field = |at: usize| Some(i32::from_be_bytes(*self.bytes.get(at..)?.first_chunk()?));
+        let mut start = 0;
+        loop {
+            // A reply with holes is longer than its bytes here, and none follows it.
+            let size = SIZE_BYTES + field(start)? as u32 as usize;
+            if start + size >= self.bytes.len() {
+                return (field(start + SIZE_BYTES)? == correlation_id).then_some((start, size));
+            }
+            start += size;
+        }
     }
 
     pub(super) fn shrink(&mut self) {

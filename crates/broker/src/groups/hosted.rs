@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 
 use super::Within;
 use super::{Provisional, surroundings};
+use crate::complaints::Complaints;
 use crate::node::Node;
 use crate::partition::Written;
 use crate::{clock, internal_log};
@@ -72,6 +73,7 @@ impl Hosted {
         });
         internal_log::load(&written, |batches| shard.load(clock::now(), batches))?;
         shard.finish_loading(clock::now());
+        shard.move_into(&node.room);
         Ok(Self { shard, written, desk: Desk::default(), skipped: node.skipped.clone() })
     }
 
@@ -84,6 +86,10 @@ impl Hosted {
         let (Self { shard, written, desk, skipped }, mut effects) = (self, Effects::default());
         let now = clock::now();
         let answer = step(&mut Turn { shard, now, effects: &mut effects, written, desk });
+        static COMPLAINTS: Complaints = Complaints::new();
+        if let Some(cause) = shard.settle_room().filter(|_| COMPLAINTS.is_due()) {
+            tracing::warn!("a group or a member is refused. {cause}");
+        }
         let batches = effects.take_batches(now.wall_ms);
         if !batches.is_empty() {
             internal_log::append(written, &batches)?;

@@ -35,7 +35,7 @@ pub fn note(data_dir: &Path, losses: &[Loss]) -> io::Result<()> {
 }
 
 /// A line that was torn is one whose records were not cut.
-fn parse(line: &str) -> Option<Loss> {
+pub fn parse(line: &str) -> Option<Loss> {
     let [topic, partition, first, end, "."] = Vec::from_iter(line.split(' '))[..] else { return None };
     let id = PartitionId { topic: TopicId::parse(topic)?, partition: partition.parse().ok()? };
     Some((id, Offset(first.parse().ok()?)..Offset(end.parse().ok()?)))

@@ -54,7 +54,6 @@ pub struct Provisional<T> {
 pub fn coordinator_error(code: ErrorCode) -> ErrorCode {
     match code {
         ErrorCode::NotLeaderOrFollower | ErrorCode::UnknownTopicOrPartition => ErrorCode::NotCoordinator,
-        ErrorCode::RecordListTooLarge => ErrorCode::UnknownServerError,
         _ => ErrorCode::CoordinatorNotAvailable,
     }
 }

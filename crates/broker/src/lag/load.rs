@@ -32,7 +32,8 @@ impl Query for OwnLoad {
     async fn answer(self, node: &Node) -> Self::Answer {
         let disk = rustix::fs::statvfs(&node.config.data_dir).ok();
         let mut load = Load {
-            connections: node.traffic.connections(),
+            connections: node.gate.connections() as u64,
+            refused_connections: node.gate.refused.load(Relaxed),
             requests: node.traffic.requests(),
             skipped_offsets: Cause::ALL
                 .map(|it| (it.name().to_owned(), node.skipped[it as usize].load(Relaxed)))

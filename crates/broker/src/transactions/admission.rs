@@ -94,6 +94,7 @@ async fn ask(node: &Node, question: Enlist) -> Result<Vec<Option<TransactionStam
         ErrorCode::ProducerFenced => ErrorCode::InvalidProducerEpoch,
         ErrorCode::InvalidProducerIdMapping
         | ErrorCode::InvalidRequest
+        | ErrorCode::PolicyViolation
         | ErrorCode::ConcurrentTransactions => refusal.code,
         _ => ErrorCode::CoordinatorNotAvailable,
     })

@@ -18,6 +18,7 @@ use tidelog_wire::ErrorCode;
 use tokio::sync::{Mutex, Notify, mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout_at};
 
+use crate::complaints::Complaints;
 use crate::groups::{Provisional, REST_AFTER_FAILURE_MS, coordinator_error};
 use crate::node::Node;
 use crate::partition::Written;
@@ -35,6 +36,7 @@ pub struct Transactions {
     /// When the timer will next look, on the wall clock.
     timer_ms: AtomicI64,
     sooner: Notify,
+    complaints: Complaints,
 }
 
 #[derive(Debug, Default)]
@@ -63,8 +65,8 @@ struct Decided {
 impl Default for Transactions {
     fn default() -> Self {
         let (decided, to_write) = mpsc::unbounded_channel();
-        let (slots, sooner) = Default::default();
-        Self { slots, decided, to_write: Mutex::new(to_write), timer_ms: i64::MAX.into(), sooner }
+        let (slots, sooner, complaints) = Default::default();
+        Self { slots, decided, to_write: Mutex::new(to_write), timer_ms: i64::MAX.into(), sooner, complaints }
     }
 }
 
@@ -79,6 +81,7 @@ impl Hosted {
         let mut shard = TransactionShard::new(limits, written.epoch, written.end);
         internal_log::load(&written, |batches| shard.load(batches))?;
         shard.finish_loading(effects);
+        shard.move_into(&node.room);
         Ok(Self { shard, written, waiting: HashMap::new() })
     }
 
@@ -134,6 +137,9 @@ async fn on_shard<T>(
         None => Hosted::load(node, index, &mut effects).map_err(failed)?,
     };
     let answer = step(&mut hosted, &mut effects);
+    if let Some(cause) = effects.refusal.filter(|_| shared.complaints.is_due()) {
+        tracing::warn!("a transactional id or a transaction is refused. {cause}");
+    }
     if !effects.records.is_empty() {
         let batches = TransactionRecord::batches(&effects.records, clock::wall_ms());
         internal_log::append(&mut hosted.written, &batches).map_err(failed)?;

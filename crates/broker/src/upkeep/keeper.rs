@@ -27,6 +27,7 @@ pub(super) fn run(node: &Node, host: &Host, chores: &mpsc::Receiver<Chore>) {
     let checkpoint_interval = node.config.duration("log.checkpoint.interval.ms");
     let mut next_checkpoint = Instant::now() + checkpoint_interval;
     let mut retiring = Vec::new();
+    crate::producers::recount(node, &hosted(node));
     loop {
         let first = chores.recv_timeout(next_checkpoint.saturating_duration_since(Instant::now()));
         let (now, mut outcome) = (Instant::now(), Ok(()));
@@ -69,6 +70,7 @@ fn hosted(node: &Node) -> Vec<Arc<Partition>> {
 
 fn checkpoint(node: &Node, host: &Host) -> Result<()> {
     host.note_checkpoint();
+    crate::producers::recount(node, &hosted(node));
     host.store.checkpoint_all(|| hosted(node))
 }
 

@@ -123,7 +123,10 @@ impl Scrubber<'_> {
                 pass.current = Some((scrub, flaws));
                 return bytes;
             }
-            Ok(0) => self.note(partition, scrub.end(), flaws),
+            Ok(0) => {
+                self.mend_aborted(partition, &scrub);
+                self.note(partition, scrub.end(), flaws)
+            }
             // The log has been deleted meanwhile.
             Err(error) if error.is_not_found() => {}
             Err(error) => _ = partition.complain(error),
@@ -136,12 +139,26 @@ impl Scrubber<'_> {
     fn follow_up(&mut self, (partition, offset): Suspicion) {
         let Some(partition) = partition.upgrade() else { return };
         let Some(mut scrub) = partition.with(|log| log.scrub(offset)).flatten() else { return };
+        self.mend_aborted(&partition, &scrub);
         let mut flaws = Vec::new();
         let is_known = |damaged: &Damaged| damaged.flaws.iter().any(|flaw| flaw.offsets().contains(&offset));
         if !self.damaged.values().any(|it| it.partition.as_ptr() == Arc::as_ptr(&partition) && is_known(it)) {
             while scrub.step(i64::MIN, &mut flaws).is_ok_and(|bytes| bytes > 0) && !self.is_stopping() {}
             self.note(&partition, scrub.end(), flaws);
         }
+    }
+
+    fn mend_aborted(&self, partition: &Arc<Partition>, scrub: &Scrub) {
+        let mend = || {
+            if let Some(damage) = scrub.check_aborted()?
+                && self.node.host.store.mend_aborted(partition, scrub)?
+            {
+                tracing::warn!("{} was damaged, and is rebuilt from the log", damage.path.display());
+            }
+            Ok(())
+        };
+        // It is tried again at the next read that meets it, and in the next pass.
+        _ = mend().map_err(|error| partition.complain(error));
     }
 
     fn note(&mut self, partition: &Arc<Partition>, end: Offset, mut flaws: Vec<Flaw>) {

@@ -6,6 +6,7 @@ mod configs;
 mod leadership;
 mod notes;
 mod placement;
+mod quotas;
 mod reassignment;
 mod topics;
 
@@ -21,6 +22,7 @@ pub use configs::ConfigEdit;
 pub use leadership::{Election, LogEnd};
 pub use topics::{DEFAULT_REPLICAS, NewTopic, check_topic_name};
 
+use crate::quotas::{Entity, Measure};
 use crate::settings::{Layers, Values};
 use crate::{BrokerEpoch, Entry, Image, IsrChange, PartitionState, Record, Resource, Standing};
 
@@ -58,6 +60,12 @@ pub enum Command {
     /// Returns every partition that can be to its preferred leader.
     RestoreLeaders,
     Access(AccessChange),
+    /// A rate of `None` removes that quota.
+    SetQuotas {
+        entity: Entity,
+        edits: Vec<(Measure, Option<f64>)>,
+        validate_only: bool,
+    },
     /// Does nothing unless the key holds `expected`.
     Note {
         key: String,
@@ -130,6 +138,9 @@ impl Controller {
             Command::Elect(id, election) => self.elect(id, election)?,
             Command::Reassign(id, target) => self.reassign(id, target)?,
             Command::Access(change) => return self.change_access(change),
+            Command::SetQuotas { entity, edits, validate_only } => {
+                self.set_quotas(entity, &edits, validate_only)?
+            }
             Command::RestoreLeaders => self.restore_leaders(),
             Command::Note { key, expected, text } => self.note(key, expected.as_ref(), text)?,
         }

@@ -75,7 +75,7 @@ impl Case<'_> {
         let events =
             self.dossier.history.events.values().filter(|entry| !entry.unjudged).map(|entry| &entry.event);
         let recent =
-            events.filter(|it| it.kind.can_be_undone() && it.at_ms + MEMORY_MS as i64 > self.now.wall_ms);
+            events.filter(|it| it.kind.can_be_undone() && it.at_ms > self.now.wall_ms - MEMORY_MS as i64);
         for event in recent {
             for step in &event.moves {
                 let watch = self.dossier.watches.by_part.get_mut(&part_of(step));

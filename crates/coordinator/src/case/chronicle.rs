@@ -41,7 +41,7 @@ impl Case<'_> {
             }
         }
         let history = &mut self.dossier.history;
-        let after_newest = history.newest_checkpoint_ms().map(|at_ms| at_ms + 1);
+        let after_newest = history.newest_checkpoint_ms().map(|at_ms| at_ms.saturating_add(1));
         history.changed_ms = Some(self.now.wall_ms).max(after_newest);
     }
 
@@ -71,7 +71,7 @@ impl Case<'_> {
         let resets =
             history.events.values().filter(|it| it.event.kind.can_be_undone()).map(|it| it.event.at_ms);
         // Positions are saved only on their way out, so the present ones never are.
-        let after_newest = history.newest_checkpoint_ms().map(|at_ms| at_ms + 1);
+        let after_newest = history.newest_checkpoint_ms().map(|at_ms| at_ms.saturating_add(1));
         history.changed_ms = commits.chain(marks).chain(resets).chain(after_newest).max();
     }
 

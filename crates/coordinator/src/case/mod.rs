@@ -36,6 +36,8 @@ pub(crate) struct Group {
     pub wake_at_ms: Option<u64>,
     /// What the shard has counted for it as a consumer group.
     pub counted_bytes: usize,
+    /// What it counts for in the node's room.
+    pub weight: usize,
 }
 
 impl Group {
@@ -45,6 +47,7 @@ impl Group {
             offsets: Offsets::default(),
             wake_at_ms: None,
             counted_bytes: 0,
+            weight: 0,
         }
     }
 

@@ -151,7 +151,8 @@ impl Case<'_> {
         let client = Vec::from_iter(client_of(&event));
 
         // What a namesake was served as a member says nothing about this one.
-        let empty_for_ms = self.group.membership.emptied_ms().map(|at_ms| self.now.wall_ms - at_ms);
+        let empty_for_ms =
+            self.group.membership.emptied_ms().map(|at_ms| self.now.wall_ms.saturating_sub(at_ms));
         let is_since = |run: &&Run| empty_for_ms.is_none_or(|ms| (run.touched_ago_ms as i64) < ms);
         let served = |finding: &Finding| {
             finding.runs_named(&client).filter(is_since).map(|run| run.served.clone()).collect::<Vec<_>>()

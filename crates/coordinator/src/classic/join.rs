@@ -10,6 +10,13 @@ use crate::records::Profile;
 
 /// Keeps member ids within the protocol's longest string.
 const MAX_ID_PREFIX_BYTES: usize = 32_000;
+/// What a member, and each of its protocols, takes in memory apart from its text.
+const MEMBER_BYTES: usize = 2048;
+const PROTOCOL_BYTES: usize = 64;
+
+fn bytes_of(protocols: &[Protocol]) -> usize {
+    protocols.iter().map(|protocol| PROTOCOL_BYTES + protocol.name.len() + protocol.metadata.len()).sum()
+}
 
 #[derive(Clone, Debug)]
 pub struct JoinRequest {
@@ -50,6 +57,10 @@ pub struct JoinedMember {
 }
 
 impl JoinRequest {
+    pub(crate) fn size_bytes(&self) -> usize {
+        MEMBER_BYTES + 2 * self.client_id.len() + bytes_of(&self.protocols)
+    }
+
     pub(crate) fn new_id(&self) -> String {
         let prefix = self.instance_id.as_ref().unwrap_or(&self.client_id);
         format!("{}-{}", &prefix[..prefix.floor_char_boundary(MAX_ID_PREFIX_BYTES)], self.nonce)
@@ -64,6 +75,20 @@ impl JoinRequest {
 }
 
 impl ClassicGroup {
+    /// About what it takes in memory, and more than its record takes.
+    pub fn size_bytes(&self) -> usize {
+        let member = |(id, it): (&String, &Member)| {
+            // An instance id is also the start of the member's id.
+            MEMBER_BYTES
+                + 2 * id.len()
+                + it.profile.client_id.len()
+                + bytes_of(&it.protocols)
+                + it.assignment.len()
+        };
+        let pending = self.pending.keys().map(|id| MEMBER_BYTES + id.len());
+        self.id.len() + self.members.iter().map(member).chain(pending).sum::<usize>()
+    }
+
     pub fn join(&mut self, step: &mut Step<'_>, ticket: Ticket, request: JoinRequest) {
         let member_id = request.member_id.clone();
         let outcome = if !self.has_room_for(step, &request) {

@@ -21,6 +21,8 @@ const STANDING: i16 = 8;
 const MATCHES: i16 = 16;
 /// Tidelog's own, far from those that Kafka may add.
 const SINCE_TAG: u32 = 10_000;
+/// Of one topic. The assignor takes memory for each.
+const MAX_PARTITIONS: i32 = 1 << 23;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Epoch {
@@ -248,6 +250,9 @@ fn epoch(value: &mut Reader<'_>) -> Result<Epoch, Malformed> {
 
 fn known_topic(value: &mut Reader<'_>) -> Result<(Arc<str>, KnownTopic), Malformed> {
     let (id, name, partitions) = (topic_id(value)?, value.compact_string()?, value.i32()?);
+    if !(0..=MAX_PARTITIONS).contains(&partitions) {
+        return Err(Malformed("a topic of a consumer group has an impossible number of partitions"));
+    }
     list::<(), ()>(value, |_| Err(Malformed("a topic of a consumer group has racks")))?;
     tagged(value, 0)?;
     Ok((name.into(), KnownTopic { id, partitions }))
@@ -304,4 +309,18 @@ fn guest(value: &mut Reader<'_>) -> Result<Guest, Malformed> {
     })?;
     let guest = (!protocols.is_empty()).then_some(Guest { session_timeout_ms, protocols });
     guest.ok_or(Malformed("a classic member has no protocol"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_topic_with_an_impossible_number_of_partitions_is_not_loaded() {
+        let loads = |count: i32| {
+            let stored = [&[0; 16][..], b"\x02t", &count.to_be_bytes(), &[1, 0]].concat();
+            known_topic(&mut Reader::new(&stored)).is_ok()
+        };
+        assert_eq!([1_000_000, -1, i32::MAX].map(loads), [true, false, false]);
+    }
 }

@@ -56,7 +56,7 @@ impl History {
     }
 
     pub fn next_event(&self) -> u64 {
-        self.last_event + 1
+        self.last_event.saturating_add(1)
     }
 
     /// The time of the present positions, if no checkpoint holds them.
@@ -87,7 +87,7 @@ impl History {
         let times: Vec<_> = self.checkpoints.keys().copied().collect();
         let harm = |place: &usize| {
             let (before, after) = (times[place - 1], times[place + 1]);
-            (after - before) as f64 / (now_ms - after + 1000).max(1000) as f64
+            after.abs_diff(before) as f64 / (now_ms.saturating_sub(after).max(0) as f64 + 1000.0)
         };
         let mut places: Vec<_> = (1..times.len() - 1).collect();
         places.sort_by(|a, b| harm(a).total_cmp(&harm(b)));

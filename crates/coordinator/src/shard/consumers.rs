@@ -24,7 +24,10 @@ impl Shard {
     }
 
     pub(super) fn admission<'a>(&self, around: &'a dyn Surroundings) -> Admission<'a> {
-        Admission { around, is_full: self.consumer_bytes >= self.limits.consumer.max_bytes }
+        Admission {
+            around,
+            is_full: self.consumer_bytes >= self.limits.consumer.max_bytes || self.tenancy.is_full(),
+        }
     }
 
     fn consumer_group(&self, group: &str) -> Option<&ConsumerGroup> {
@@ -42,6 +45,7 @@ impl Shard {
         request.check(&self.limits.consumer)?;
         let admission = self.admission(around);
         if request.joins() && self.consumer_group(group).is_none() {
+            self.check_room(group, 0, true)?;
             admission.check_room()?;
             request.check_pattern()?;
             self.group_or_new(&group.into());

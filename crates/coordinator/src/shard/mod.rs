@@ -4,6 +4,7 @@ mod audit;
 mod consumers;
 mod expiry;
 mod orders;
+mod room;
 mod staging;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -60,14 +61,15 @@ pub struct Shard {
     audits: Agenda,
     /// About the memory that the consumer groups take.
     consumer_bytes: usize,
+    tenancy: room::Tenancy,
     /// Tells this shard's audits from those of one that was loaded before it.
     identity: Arc<()>,
 }
 
 impl Shard {
     pub fn new(limits: Limits) -> Self {
-        let (groups, dossiers, staging, wakes, audits, identity) = Default::default();
-        Self { limits, groups, dossiers, staging, wakes, audits, consumer_bytes: 0, identity }
+        let (groups, dossiers, staging, wakes, audits, tenancy, identity) = Default::default();
+        Self { limits, groups, dossiers, staging, wakes, audits, consumer_bytes: 0, tenancy, identity }
     }
 
     /// Applies the next batches of the shard's log.
@@ -134,6 +136,7 @@ impl Shard {
         };
         group.membership = Membership::new(id.clone());
         self.consumer_bytes -= std::mem::take(&mut group.counted_bytes);
+        self.tenancy.reweigh(&mut group.weight, 0);
         self.wakes.shift(id, group.wake_at_ms.take(), None);
         if !group.has_commits() {
             self.groups.remove(id);
@@ -166,13 +169,15 @@ impl Shard {
         let allowed_sessions = self.limits.min_session_timeout_ms..=self.limits.max_session_timeout_ms;
         let refusal = if !allowed_sessions.contains(&request.session_timeout_ms) {
             ErrorCode::InvalidSessionTimeout
-        } else if request.member_id.is_empty() || self.groups.contains_key(group) {
+        } else if !request.member_id.is_empty() && !self.groups.contains_key(group) {
+            ErrorCode::UnknownMemberId
+        } else if let Err(full) = self.check_room(group, request.size_bytes(), request.member_id.is_empty()) {
+            full.code
+        } else {
             self.group_or_new(&group.into());
             let admission = self.admission(around);
             self.step(now, group, effects, |group, step| group.join(step, ticket, request, admission));
             return;
-        } else {
-            ErrorCode::UnknownMemberId
         };
         effects.joins.push((ticket, Err((refusal, request.member_id))));
     }
@@ -185,6 +190,13 @@ impl Shard {
         request: SyncRequest<'_>,
         effects: &mut Effects,
     ) {
+        let bytes = request.assignments.values().map(|assignment| assignment.len()).sum();
+        if bytes > 0
+            && self.groups.contains_key(group)
+            && let Err(full) = self.check_room(group, bytes, false)
+        {
+            return effects.syncs.push((ticket, Err(full.code)));
+        }
         if self.step(now, group, effects, |group, step| group.sync(step, ticket, request)).is_none() {
             effects.syncs.push((ticket, Err(ErrorCode::UnknownMemberId)));
         }
@@ -249,7 +261,9 @@ impl Shard {
             if request.offsets.is_empty() {
                 return Ok(false);
             }
+            self.check_room(request.group, 0, false).map_err(|full| full.code)?;
             self.group_or_new(&request.group.into());
+            self.schedule(request.group);
         }
         Ok(true)
     }
@@ -344,6 +358,7 @@ impl Shard {
         let steering_ms = self.dossiers.get(id).and_then(|dossier| dossier.helm.due_ms);
         let next_ms = group.membership.next_deadline_ms().into_iter().chain(steering_ms).min();
         self.wakes.shift(group.membership.id(), std::mem::replace(&mut group.wake_at_ms, next_ms), next_ms);
+        self.tenancy.reweigh(&mut group.weight, group.membership.size_bytes());
         let bytes = group.membership.as_consumer().map_or(0, ConsumerGroup::size_bytes);
         self.consumer_bytes =
             self.consumer_bytes + bytes - std::mem::replace(&mut group.counted_bytes, bytes);

@@ -34,6 +34,7 @@ impl Shard {
         effects: &mut Effects,
     ) -> Result<(), Refusal> {
         if matches!(&order, Order::Replay(request) if request.create) {
+            self.check_room(group, 0, false)?;
             self.group_or_new(&group.into());
         }
         self.groups.get(group).ok_or_else(|| unknown(group))?;

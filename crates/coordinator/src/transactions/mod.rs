@@ -5,6 +5,7 @@
 
 mod ending;
 mod record;
+mod room;
 mod starting;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,8 @@ pub use ending::Ending;
 pub use record::{Phase, Transaction, TransactionRecord};
 use tidelog_wire::batch::Batch;
 use tidelog_wire::{ErrorCode, LeaderEpoch, Malformed, Offset, ProducerId, TransactionStamp};
+
+use crate::room::Share;
 
 /// A producer is given no epoch above this, which leaves one to fence it with.
 const LAST_USABLE_EPOCH: i16 = i16::MAX - 1;
@@ -45,6 +48,8 @@ pub struct TransactionEffects {
     pub records: Vec<TransactionRecord>,
     /// Once the records are committed, write these markers and call [`TransactionShard::complete`].
     pub endings: Vec<Ending>,
+    /// The limit that turned the request away.
+    pub refusal: Option<String>,
 }
 
 #[derive(Debug)]
@@ -63,13 +68,15 @@ pub struct TransactionShard {
     /// The serial never passes the log's end, so that of a shard which is loaded again does not fall.
     latest: TransactionStamp,
     spare_id: Option<ProducerId>,
+    memory: Share,
 }
 
 impl TransactionShard {
     /// `epoch` is the leader's, and `end` is where its log ends.
     pub fn new(limits: TransactionLimits, epoch: LeaderEpoch, end: Offset) -> Self {
         let latest = TransactionStamp { coordinator_epoch: epoch, serial: end.0 };
-        Self { limits, entries: BTreeMap::new(), deadlines: BTreeSet::new(), latest, spare_id: None }
+        let (entries, deadlines, memory) = Default::default();
+        Self { limits, entries, deadlines, latest, spare_id: None, memory }
     }
 
     /// Applies the next batches of the shard's log.
@@ -147,6 +154,8 @@ impl TransactionShard {
             }
         };
         let before = self.entries.get(&id);
+        let freed = room::weight(&id, before.map(|it| &it.stored));
+        self.memory.set(self.memory.held + room::weight(&id, value.as_ref()) - freed);
         let serial = before.map_or(self.latest.serial, |before| before.serial);
         if let Some(at_ms) = before.and_then(|before| deadline(&before.stored)) {
             self.deadlines.remove(&(at_ms, id.clone()));

@@ -22,7 +22,10 @@ impl TransactionShard {
         let known = self.get(id).map(|known| (known.producer, known.previous, known.phase));
         let is_retry = current.is_some() && known.is_some_and(|(_, previous, _)| previous == current);
         let (producer, previous) = match known {
-            None => (ProducerEpoch { id: self.take_spare_id()?, epoch: 0 }, None),
+            None => {
+                self.make_room_for_id(now_ms, id, effects)?;
+                (ProducerEpoch { id: self.take_spare_id()?, epoch: 0 }, None)
+            }
             Some((held, ..)) if !is_retry && current.is_some_and(|current| current != held) => {
                 return Err(ErrorCode::ProducerFenced.into());
             }
@@ -68,6 +71,7 @@ impl TransactionShard {
             let started_ms = if is_open { stored.started_ms } else { now_ms };
             let mut grown = Transaction { phase: Phase::Ongoing, started_ms, ..stored.clone() };
             grown.partitions.extend(parts.iter().cloned());
+            self.check_growth(stored, &grown, effects)?;
             self.store(now_ms, id, grown, effects);
         }
         let entry = self.entries.get_mut(id).expect("it is writable");

@@ -1,5 +1,7 @@
-//! The transaction coordinator where a real one would take too long to get: the end of a producer's epochs.
+//! The transaction coordinator where a real one would take too long to get: the end of a producer's epochs,
+//! and its limits.
 
+use tidelog_coordinator::Room;
 use tidelog_coordinator::transactions::*;
 use tidelog_wire::batch::Outcome::{self, Abort, Commit};
 use tidelog_wire::{ErrorCode, LeaderEpoch, Offset, ProducerEpoch, ProducerId};
@@ -94,4 +96,35 @@ fn a_successor_waits_for_the_abort_and_then_gets_a_new_id() {
     assert_eq!(desk.write_markers().1, Abort);
     assert_eq!(desk.init(None), Ok(NEXT));
     assert_eq!(desk.init(Some(LAST)), Err(ErrorCode::ProducerFenced.into()));
+}
+
+#[test]
+fn at_the_limit_a_new_id_takes_the_place_of_the_one_that_has_been_silent_longest_if_that_is_an_hour() {
+    const HOUR_MS: i64 = 3_600_000;
+    let limits = TransactionLimits { id_expiration_ms: 100 * HOUR_MS, ..LIMITS };
+    let (mut shard, mut effects) =
+        (TransactionShard::new(limits, LeaderEpoch(0), Offset(0)), Default::default());
+    shard.move_into(&Room::new(0, 0, 1700));
+    let mut init = |shard: &mut TransactionShard, now_ms, id| {
+        shard.supply(ProducerId(now_ms));
+        shard.init(now_ms, (id, 1000), None, &mut effects)
+    };
+    let open = init(&mut shard, 0, "open").unwrap();
+    shard.add(0, ("open", open), &[("orders".into(), 0)], &mut Default::default()).unwrap();
+    init(&mut shard, 1, "older").unwrap();
+    init(&mut shard, 2, "newer").unwrap();
+    assert_eq!(init(&mut shard, HOUR_MS, "late"), Err(ErrorCode::PolicyViolation.into()));
+    init(&mut shard, 2 * HOUR_MS, "late").unwrap();
+    assert_eq!(Vec::from_iter(shard.all().map(|(id, _)| &**id)), ["late", "newer", "open"]);
+}
+
+#[test]
+fn one_transaction_has_a_bounded_number_of_partitions() {
+    let (mut shard, mut effects) =
+        (TransactionShard::new(LIMITS, LeaderEpoch(0), Offset(0)), Default::default());
+    shard.supply(NEXT.id);
+    shard.init(0, (ID, 1000), None, &mut effects).unwrap();
+    let parts = Vec::from_iter((0..=100_000).map(|index| ("orders".into(), index)));
+    assert!(shard.add(0, (ID, NEXT), &parts[1..], &mut effects).is_ok());
+    assert_eq!(shard.add(0, (ID, NEXT), &parts[..1], &mut effects), Err(ErrorCode::PolicyViolation.into()));
 }

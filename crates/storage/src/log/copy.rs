@@ -11,6 +11,9 @@ use crate::Result;
 use crate::arrivals::Arrival;
 use crate::segment::Segment;
 
+/// No checksum covers a batch's offset, and filling the gap before a wild one would go on until the disk is full.
+const MAX_GAP: i64 = 1 << 43;
+
 /// What a copy needs besides the batches themselves.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Annotations {
@@ -86,9 +89,10 @@ impl Log {
         let (mut accepted, mut outcome) = (Vec::new(), Copied::All);
 
         'batches: for batch in Batch::all(bytes) {
-            let Some(batch) =
-                batch.ok().filter(|batch| batch.header.last_offset_delta >= 0 && batch.checksum_holds())
-            else {
+            let is_sound = |Batch { header, .. }: &Batch<'_>| {
+                header.last_offset_delta >= 0 && header.base_offset.0.saturating_sub(end.0) <= MAX_GAP
+            };
+            let Some(batch) = batch.ok().filter(|batch| is_sound(batch) && batch.checksum_holds()) else {
                 outcome = Copied::Unsound;
                 break;
             };
@@ -147,4 +151,25 @@ pub(crate) fn filler(from: Offset, to: Offset, epoch: LeaderEpoch) -> BatchHeade
         record_count: 0,
     };
     OwnedBatch::seal(header, &[], None).header
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::Facts;
+
+    #[test]
+    fn a_batch_at_a_wild_offset_is_not_copied() {
+        let mut log = Log::new(std::path::Path::new("").into(), Facts::default(), Vec::new());
+        let mut copy = |base| {
+            let batch =
+                BatchHeader { base_offset: Offset(base), ..filler(Offset(0), Offset(1), LeaderEpoch(0)) };
+            log.copy(&batch.to_bytes(), &Annotations::default(), RollPolicy { bytes: 1 << 20, ms: 1000 }, 0)
+                .unwrap()
+        };
+        assert_eq!(
+            [1 << 33, 1 << 48, i64::MAX].map(&mut copy),
+            [Copied::NeedsSegment, Copied::Unsound, Copied::Unsound]
+        );
+    }
 }

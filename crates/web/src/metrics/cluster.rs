@@ -32,8 +32,9 @@ const KAFKA_LAG_EXPORTER: [OfPartition; 2] = [
 ];
 
 #[rustfmt::skip]
-const LOADS: [OfNode; 10] = [
+const LOADS: [OfNode; 11] = [
     ("tidelog_connections", "The open connections of clients.", |it| Some(it.connections)),
+    ("tidelog_connections_refused_total", "The connections that were over a limit.", |it| Some(it.refused_connections)),
     ("tidelog_disk_size_bytes", "The size of the data directory's file system.", |it| it.disk_bytes),
     ("tidelog_disk_free_bytes", "The room that is left on it.", |it| it.disk_free_bytes),
     ("tidelog_disk_refuses_writes", "1 while the disk is so full that producers are refused.", |it| Some(it.refuses_writes.into())),

@@ -80,6 +80,48 @@ pub fn configs(world: &World) -> Result<()> {
     expect_eq("the status for an invalid value", refused.status, 1)
 }
 
+pub fn quotas(world: &World) -> Result<()> {
+    let (mut tools, topic, client) = (Tools::start(world)?, world.fixture()?.topic(1)?, unique("client"));
+    let of_client = format!("--entity-type clients --entity-name {client}");
+    let of_both = format!("--entity-type users --entity-name {} {of_client}", unique("user"));
+    for entity in [&of_both, &of_client] {
+        let quotas = "producer_byte_rate=10000,consumer_byte_rate=20000,request_percentage=150";
+        tools.run("ConfigCommand", &format!("--alter {entity} --add-config {quotas}"))?;
+        let describe = format!("--describe {entity}");
+        eventually(|| {
+            expect_contains(&describe, &tools.run("ConfigCommand", &describe)?, "producer_byte_rate=10000.0")
+        })?;
+    }
+    let refused = tools.attempt(
+        "ConfigCommand",
+        &format!("--alter {of_client} --add-config producer_byte_rate=-1"),
+        "",
+    )?;
+    expect_eq("the status for an invalid quota", refused.status, 1)?;
+
+    // A little more than the ten seconds' worth that may be sent at once.
+    let load = format!(
+        "--topic {topic} --num-records 120 --record-size 1000 --throughput -1 --print-metrics --command-property client.id={client}"
+    );
+    let report = tools.run("ProducerPerformance", &load)?;
+    let longest = report.lines().find(|line| line.contains("produce-throttle-time-max"));
+    let longest_ms = longest.and_then(|line| line.rsplit(' ').next()?.parse::<f64>().ok());
+    ensure!(longest_ms > Some(0.0), "the producer was told of no throttling: {longest:?}");
+
+    for entity in [&of_both, &of_client] {
+        let keys = "producer_byte_rate,consumer_byte_rate,request_percentage";
+        tools.run("ConfigCommand", &format!("--alter {entity} --delete-config {keys}"))?;
+        eventually(|| {
+            expect_eq(
+                "removed quotas",
+                tools.run("ConfigCommand", &format!("--describe {entity}"))?.trim(),
+                "",
+            )
+        })?;
+    }
+    Ok(())
+}
+
 pub fn offsets_and_deletion(world: &World) -> Result<()> {
     let (mut tools, mut fixture) = (Tools::start(world)?, world.fixture()?);
     let topic = fixture.topic(1)?;

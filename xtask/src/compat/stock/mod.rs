@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
     vec![
         Test::new("tools/topics", admin::topics),
         Test::new("tools/configs", admin::configs),
+        Test::new("tools/quotas", admin::quotas),
         Test::new("tools/offsets-and-delete-records", admin::offsets_and_deletion),
         Test::new("tools/cluster-and-log-dirs", admin::cluster),
         Test::new("tools/console", records::console),

@@ -18,6 +18,7 @@ mod lookups;
 mod member;
 mod produce;
 mod protocol;
+mod quotas;
 mod replicas;
 mod setup;
 mod topics;
@@ -81,6 +82,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         topics::SCENARIOS,
         configs::SCENARIOS,
         config_values::SCENARIOS,
+        quotas::SCENARIOS,
         cluster::SCENARIOS,
         replicas::SCENARIOS,
         protocol::SCENARIOS,

@@ -5,6 +5,7 @@ use tidelog_access::Operation::*;
 use tidelog_access::{On, Rights};
 
 use super::{Demand, Ruling, denial};
+use crate::api::client_quotas;
 use crate::api::describe_configs::{GROUP, TOPIC};
 use crate::api::fields::CLUSTER_OPERATIONS;
 
@@ -193,6 +194,30 @@ pub(super) fn alter_user_scram_credentials(
             .into_iter()
             .map(|it| refused.clone().with_user(it.clone()));
         AlterUserScramCredentialsResponse::default().with_results(results.collect())
+    })
+}
+
+pub(super) fn describe_client_quotas(
+    rights: Rights,
+    _: &mut DescribeClientQuotasRequest,
+    _: i16,
+) -> Ruling<DescribeClientQuotasResponse> {
+    Ruling::whole(rights.demand(DescribeConfigs, On::Cluster), |code| {
+        DescribeClientQuotasResponse::default()
+            .with_error_code(code)
+            .with_error_message(denial())
+            .with_entries(None)
+    })
+}
+
+pub(super) fn alter_client_quotas(
+    rights: Rights,
+    request: &mut AlterClientQuotasRequest,
+    _: i16,
+) -> Ruling<AlterClientQuotasResponse> {
+    Ruling::whole(rights.demand(AlterConfigs, On::Cluster), |code| {
+        let refused = request.entries.drain(..).map(|entry| client_quotas::answer(entry, code, denial()));
+        AlterClientQuotasResponse::default().with_entries(refused.collect())
     })
 }
 

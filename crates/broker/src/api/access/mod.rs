@@ -126,6 +126,7 @@ pub fn screen(
     rules! {
         AddOffsetsToTxn => transactions::add_offsets_to_txn,
         AddRaftVoter => cluster::add_raft_voter,
+        AlterClientQuotas => cluster::alter_client_quotas,
         AlterConfigs => cluster::alter_configs,
         AlterPartitionReassignments => cluster::alter_partition_reassignments,
         AlterUserScramCredentials => cluster::alter_user_scram_credentials,
@@ -138,6 +139,7 @@ pub fn screen(
         DeleteGroups => groups::delete_groups,
         DeleteRecords => topics::delete_records,
         DescribeAcls => cluster::describe_acls,
+        DescribeClientQuotas => cluster::describe_client_quotas,
         DescribeCluster => cluster::describe_cluster,
         DescribeConfigs => cluster::describe_configs,
         DescribeGroups => groups::describe_groups,

@@ -41,7 +41,7 @@ pub async fn handle(
             return Ok(());
         }
     };
-    let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(node.config.max_fetch_bytes);
+    let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(caller.max_fetch_bytes);
     let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(max_bytes.max(1));
     let mut may_wait = request.max_wait_ms > 0;
     drop(request);

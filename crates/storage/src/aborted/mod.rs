@@ -3,6 +3,8 @@
 //! The file can be rebuilt from the log's batches. Unlike the index, it is never read around: a missing entry
 //! would give readers aborted records.
 
+mod mend;
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -23,6 +25,7 @@ pub(crate) struct Aborted {
     pub first: Offset,
     pub marker: Offset,
     /// As many as it had when it ended. Compaction and retention do not change this.
+    /// An entry with none only keeps the place of one that was damaged after its records had gone.
     pub records: u64,
     /// The sum of those of the segment's earlier entries.
     pub records_before: u64,
@@ -91,6 +94,15 @@ impl Segment {
         self.summary.aborted.entries - self.unsaved_aborted.len()
     }
 
+    fn aborted_damage(&self, place: usize) -> Damage {
+        Damage {
+            path: self.files.aborted.path().to_owned(),
+            position: (place * ENTRY_BYTES) as u64,
+            offset: Some(self.summary.id.base),
+            cause: "an entry does not match its checksum; a running broker rebuilds it from the log",
+        }
+    }
+
     pub fn all_aborted(&self) -> Result<Vec<Aborted>> {
         let mut entries = Entries::of(self);
         (0..).map_while(|place| entries.get(place).transpose()).collect()
@@ -126,11 +138,8 @@ impl<'a> Entries<'a> {
             return Ok(self.segment.unsaved_aborted.get(unsaved).copied());
         }
         let position = (place * ENTRY_BYTES) as u64;
-        self.window.get(position, ENTRY_BYTES)?.and_then(Aborted::decode).map(Some).ok_or_else(|| {
-            let cause =
-                "an entry does not match its checksum; delete the file, and the next start rebuilds it";
-            Damage { path: self.window.file.path().to_owned(), position, offset: None, cause }.into()
-        })
+        let entry = self.window.get(position, ENTRY_BYTES)?.and_then(Aborted::decode);
+        entry.map(Some).ok_or_else(|| self.segment.aborted_damage(place).into())
     }
 
     fn first_ending_from(&mut self, offset: Offset) -> Result<usize> {
@@ -196,7 +205,7 @@ impl AbortedIndex {
             let mut entries = Entries::of(segment);
             let mut place = entries.first_ending_from(range.start)?;
             while let Some(entry) = entries.get(place)? {
-                found.extend((entry.first < range.end).then_some(entry));
+                found.extend((entry.first < range.end && entry.records > 0).then_some(entry));
                 if entry.later_from >= range.end {
                     break;
                 }
