@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tidelog_cluster::Image;
-use tidelog_storage::{Disk, Flaw, Log, OsDisk, Overlay, Recovered, Store};
+use tidelog_storage::{Damage, Disk, Flaw, Log, OsDisk, Overlay, Recovered, Store};
 use tidelog_wire::batch::Batch;
 use tidelog_wire::{Offset, PartitionId};
 
@@ -92,7 +92,10 @@ fn open_by_force(
 fn read_metadata(dir: &DataDir) -> Result<Image, String> {
     let copy = tempfile::tempdir().and_then(|scratch| {
         let path = scratch.path().join("metadata");
-        std::fs::write(&path, std::fs::read(dir.metadata())?).map(|()| (scratch, path))
+        let [store, tally] = tidelog_quorum::files(&dir.metadata()).map(std::fs::read);
+        let [store_copy, tally_copy] = tidelog_quorum::files(&path);
+        std::fs::write(tally_copy, tally.unwrap_or_default())?;
+        std::fs::write(store_copy, store?).map(|()| (scratch, path))
     });
     let fault =
         |error: &dyn std::fmt::Display| format!("{} cannot be read: {error}", dir.metadata().display());
@@ -114,6 +117,11 @@ fn flaws_of(log: &Log) -> tidelog_storage::Result<Vec<Flaw>> {
         from = scrub.end();
     }
     Ok(flaws)
+}
+
+fn damaged_indexes(log: &Log) -> tidelog_storage::Result<Vec<Damage>> {
+    let scrubs = std::iter::successors(log.scrub(log.start()), |scrub| log.scrub(scrub.end()));
+    scrubs.filter_map(|scrub| scrub.check_aborted().transpose()).collect()
 }
 
 /// Joins neighbours, and leaves out what lies before `start`.
@@ -166,6 +174,8 @@ impl Stopped {
                     let lost = tidy(lost.collect::<Result<Vec<_>, _>>()?.concat(), log.start());
                     findings.push(Finding { what: flaws[0].damage.to_string(), lost: Some(lost) });
                 }
+                let finding = |damage: Damage| Finding { what: damage.to_string(), lost: None };
+                findings.extend(damaged_indexes(log)?.into_iter().map(finding));
             }
         }
         findings.extend(self.at_start.get(&id).into_iter().flatten().cloned());

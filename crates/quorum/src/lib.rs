@@ -27,8 +27,9 @@ use uuid::Uuid;
 
 pub use format::Position;
 pub use machine::Machine;
-pub use network::{Dialer, Line};
+pub use network::{Dialer, Line, is_message};
 pub use status::{Member, Status};
+pub use store::files;
 
 /// A start replays at most about this many entries on top of a snapshot.
 const ENTRIES_PER_SNAPSHOT: u64 = 1000;

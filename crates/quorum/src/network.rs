@@ -68,6 +68,11 @@ enum Response {
     LostPlace,
 }
 
+/// Whether the bytes are a call or an answer to one. It is for the fuzz targets.
+pub fn is_message(bytes: &[u8]) -> bool {
+    postcard::from_bytes::<Request>(bytes).is_ok() | postcard::from_bytes::<Response>(bytes).is_ok()
+}
+
 pub(crate) async fn answer(raft: &Raft<Types>, request: &[u8]) -> Result<Vec<u8>, Error> {
     let response = match postcard::from_bytes(request).map_err(Error::new)? {
         Request::Vote { vote, last } => {

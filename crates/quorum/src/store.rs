@@ -1,10 +1,11 @@
-//! Raft's durable state, in one redb file: the log, the vote and the latest snapshot.
+//! Raft's durable state, in a redb file: the log, the vote and the latest snapshot.
 
 use std::fmt::Debug;
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::ops::RangeBounds;
-use std::path::Path;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use openraft::storage::{LogFlushed, RaftLogStorage};
@@ -17,6 +18,7 @@ use crate::{Error, Types, VoterId};
 const ENTRIES: TableDefinition<u64, &[u8]> = TableDefinition::new("entries");
 const VALUES: TableDefinition<&str, &[u8]> = TableDefinition::new("values");
 const VOTE: &str = "vote";
+const COMMITS: &str = "commits";
 const PURGED: &str = "purged";
 pub(crate) const SNAPSHOT: &str = "snapshot";
 
@@ -29,7 +31,33 @@ type Entries<'a> = Table<'a, u64, &'static [u8]>;
 type Values<'a> = Table<'a, &'static str, &'static [u8]>;
 
 #[derive(Clone)]
-pub(crate) struct Store(Arc<Database>);
+pub(crate) struct Store {
+    database: Arc<Database>,
+    /// Repeats how many commits the database has had. One bit, which no checksum covers, tells redb which of its
+    /// last two commits counts. This is written after the commit and never synced, so it can only lag.
+    tally: Arc<File>,
+}
+
+/// The store's files. Copy both or neither.
+pub fn files(path: &Path) -> [PathBuf; 2] {
+    [path.to_owned(), path.with_extension(COMMITS)]
+}
+
+#[derive(Clone, Copy, Default)]
+struct Commits(u64);
+
+impl Written for Commits {
+    /// Of a fixed size, so that each overwrites the last.
+    type Form = [u8; 8];
+
+    fn to_form(self) -> Self::Form {
+        self.0.to_be_bytes()
+    }
+
+    fn from_form(bytes: Self::Form) -> Self {
+        Self(u64::from_be_bytes(bytes))
+    }
+}
 
 /// redb cannot open a file whose creation was cut short, so the file gets its name only when it is whole.
 fn create(path: &Path) -> Fallible<()> {
@@ -37,6 +65,7 @@ fn create(path: &Path) -> Fallible<()> {
     let file = File::create(&draft)?;
     drop(Database::create(&draft)?);
     file.sync_all()?;
+    File::create(path.with_extension(COMMITS))?.sync_all()?;
     fs::rename(draft, path)?;
     Ok(File::open(path.with_file_name("."))?.sync_all()?)
 }
@@ -64,7 +93,16 @@ impl Store {
         }
         let database =
             Database::builder().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).create(path);
-        let store = Self(Arc::new(database.map_err(unopenable)?));
+        let database = Arc::new(database.map_err(unopenable)?);
+        let tally = path.with_extension(COMMITS);
+        let noted = fs::read(&tally).ok().and_then(|bytes| Commits::decode(&bytes).ok()).unwrap_or_default();
+        let tally = File::options().write(true).create(true).truncate(false).open(tally);
+        let store = Self { database, tally: tally.map_err(Error::new)?.into() };
+        // A blank store has no table to read.
+        let Commits(held) = store.get(COMMITS).ok().flatten().unwrap_or_default();
+        if held < noted.0 {
+            return Err(Error::damage(format!("it holds {held} commits, and once had {}", noted.0)));
+        }
         store.write(|_, _| Ok(())).map_err(Error::new)?;
         Ok(store)
     }
@@ -72,17 +110,24 @@ impl Store {
     /// One transaction, synced before this returns.
     fn write(&self, change: impl FnOnce(&mut Entries<'_>, &mut Values<'_>) -> Fallible<()>) -> Stored<()> {
         let attempt = || -> Fallible<()> {
-            let mut transaction = self.0.begin_write()?;
+            let mut transaction = self.database.begin_write()?;
             // Otherwise damage to the last commit passes for a torn write, and a vote or an entry is forgotten.
             transaction.set_two_phase_commit(true);
-            change(&mut transaction.open_table(ENTRIES)?, &mut transaction.open_table(VALUES)?)?;
-            Ok(transaction.commit()?)
+            let mut values = transaction.open_table(VALUES)?;
+            change(&mut transaction.open_table(ENTRIES)?, &mut values)?;
+            let before = values.get(COMMITS)?.map(|bytes| Commits::decode(bytes.value())).transpose()?;
+            let commits = Commits(before.unwrap_or_default().0 + 1);
+            put(&mut values, COMMITS, commits)?;
+            drop(values);
+            transaction.commit()?;
+            _ = self.tally.write_all_at(&commits.encode(), 0);
+            Ok(())
         };
         attempt().map_err(|error| StorageIOError::write(AnyError::error(error)).into())
     }
 
     fn read<T>(&self, look: impl FnOnce(redb::ReadTransaction) -> Fallible<T>) -> Stored<T> {
-        let attempt = || look(self.0.begin_read()?);
+        let attempt = || look(self.database.begin_read()?);
         attempt().map_err(|error| StorageIOError::read(AnyError::error(error)).into())
     }
 
@@ -202,10 +247,13 @@ mod tests {
 
         let mut found = 0;
         let used = (0..bytes.len()).step_by(4096).filter(|page| bytes[*page] != 0);
-        for place in used.flat_map(|page| [page, page + 12, page + 40, page + 100, page + 200]) {
+        let anywhere = used.flat_map(|page| [0, 12, 40, 100, 200].map(|place| (page + place, 0x10)));
+        // The byte that chooses between the last two commits.
+        for (place, mask) in anywhere.chain([1, 2, 4, 5, 8].map(|mask| (9, mask))) {
             let mut damaged = bytes.clone();
-            damaged[place] ^= 0x10;
+            damaged[place] ^= mask;
             fs::write(&copy, damaged).unwrap();
+            fs::copy(&files(&path)[1], &files(&copy)[1]).unwrap();
             match Store::open(&copy) {
                 Ok(store) => assert_eq!(store.get(VOTE).unwrap(), Some(votes[1]), "byte {place}"),
                 Err(error) if error.is_damage => found += 1,

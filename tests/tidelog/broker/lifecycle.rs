@@ -125,6 +125,8 @@ fn metadata_that_is_older_than_the_logs_is_refused_and_deletes_nothing() {
 
     let current = fs::read(&metadata).unwrap();
     fs::write(&metadata, older).unwrap();
+    assert_mentions(&refusal(Broker::prepare(&[]), broker.command()), &["commits, and once had"]);
+    fs::remove_file(metadata.with_extension("commits")).unwrap();
     assert_mentions(&refusal(Broker::prepare(&[]), broker.command()), &["is newer than the metadata"]);
     fs::write(&metadata, current).unwrap();
     assert_eq!(values_in(&crash(&mut broker).read_log(&topic, 0)), ["kept"]);
