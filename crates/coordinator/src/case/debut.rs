@@ -17,9 +17,9 @@ impl Case<'_> {
         }
     }
 
-    pub(super) fn move_debut(&mut self, part: &Part, to: Offset) {
+    pub(super) fn move_debut(&mut self, part: &Part, to: Offset, at_ms: i64) {
         if let Some(debut) = self.dossier.debuts.get(part).cloned() {
-            let (at_ms, furthest) = debut.moved.unwrap_or((self.now.wall_ms, to));
+            let (at_ms, furthest) = debut.moved.unwrap_or((at_ms, to));
             self.set_debut(part, Some(Debut { moved: Some((at_ms, furthest.max(to))), ..debut }));
         }
     }

@@ -182,7 +182,7 @@ impl Case<'_> {
                 let since = since.filter(|it| it.at_ms >= event.at_ms && to < it.to);
                 let start = if since.is_some() { finding.log.start.min(to) } else { finding.log.start };
                 self.watch(&part).hollows = finding.hollows.clone();
-                self.account_for_move(&part, from, step.to, &(start..finding.log.end), certain);
+                self.account_for_move(&part, from, step.to, event.at_ms, &(start..finding.log.end), certain);
                 since.into_iter().for_each(|overtaken| self.overtake(&part, overtaken));
             } else {
                 let still_there = passed.start.max(finding.log.start)..passed.end;

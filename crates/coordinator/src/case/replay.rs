@@ -158,7 +158,7 @@ impl Case<'_> {
             }
             let announced = self.dossier.marks.get(&part).and_then(|mark| mark.overtaken);
             self.watch(&part).hollows = aim.hollows.clone();
-            self.account_for_move(&part, stored, to, &aim.log, true);
+            self.account_for_move(&part, stored, to, self.now.wall_ms, &aim.log, true);
             if let Some(overtaken) = aim.overtaken.max(announced).filter(|it| to.is_some_and(|to| to < it.to))
             {
                 self.overtake(&part, overtaken);

@@ -36,17 +36,18 @@ impl Case<'_> {
         }
     }
 
-    /// A replay or a tool has moved the commit. What a move forward passes is skipped.
+    /// A replay or a tool moved the commit at `at_ms`. What a move forward passes is skipped.
     pub(super) fn account_for_move(
         &mut self,
         part: &Part,
         from: Option<Offset>,
         to: Option<Offset>,
+        at_ms: i64,
         log: &Range<Offset>,
         certain: bool,
     ) {
         let Some(to) = to else { return self.forget_partition(part) };
-        self.move_debut(part, to);
+        self.move_debut(part, to, at_ms);
         let (now, mark) = (self.now, self.dossier.marks.get(part));
         let hold_bytes = mark.and_then(|mark| mark.overtaken?.hold_bytes);
         let verified = self.watch(part).verified;
@@ -68,7 +69,7 @@ impl Case<'_> {
         let unjudged = verified.filter(|verified| Some(*verified) < left && *verified < to_readable);
         let watch = self.watch(part);
         (watch.verified, watch.went_back) = (unjudged.or(Some(to_readable)), false);
-        watch.add_move(to, now.wall_ms);
+        watch.add_move(to, at_ms);
         if to < log.start {
             let overtaken = Some(Overtaken { to: log.start, at_ms: now.wall_ms, hold_bytes: None });
             self.set_mark(

@@ -144,6 +144,17 @@ fn a_tool_resets_and_a_consumer_that_assigns_by_hand_makes_progress() {
 }
 
 #[test]
+fn what_a_member_reads_before_a_tools_reset_is_judged_counts_as_read() {
+    let mut scene = Scene::new(0..100);
+    scene.commit(&App::named("tool"), 10);
+    scene.pass(100);
+    let (app, _) = scene.start();
+    scene.fetch(&app, 10..20);
+    scene.commit(&app, 20);
+    assert_eq!((scene.ledger(), scene.events()), (vec![], vec![EventKind::Reset]));
+}
+
+#[test]
 fn a_member_that_seeks_forward_is_entered_but_not_one_whose_leader_was_restarted() {
     let mut scene = Scene::new(0..100);
     let app = scene.read_to(10);
