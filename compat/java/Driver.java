@@ -20,14 +20,25 @@ final class Driver {
             new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     private static final PrintStream EVENTS = new PrintStream(System.out, true, StandardCharsets.UTF_8);
 
+    /** Gives a request's result. */
+    interface Operations {
+        Object perform(JsonNode request) throws Exception;
+    }
+
     private Driver() {}
 
     public static void main(String[] arguments) throws IOException {
-        var records = new RecordOperations(arguments[0]);
+        var transactions = new Transactions(arguments[0]);
+        var records = new RecordOperations(arguments[0], transactions);
         var admin = new AdminOperations(arguments[0]);
+        serve(request -> perform(records, transactions, admin, request));
+    }
+
+    /** Answers requests until there are no more, and then ends the process. */
+    static void serve(Operations operations) throws IOException {
         for (String line = REQUESTS.readLine(); line != null; line = REQUESTS.readLine()) {
             try {
-                emit("done", Collections.singletonMap("result", perform(records, admin, JSON.readTree(line))));
+                emit("done", Collections.singletonMap("result", operations.perform(JSON.readTree(line))));
             } catch (Exception error) {
                 error.printStackTrace();
                 emit("failed", Map.of("error", error.toString()));
@@ -37,11 +48,17 @@ final class Driver {
         Runtime.getRuntime().halt(0);
     }
 
-    private static Object perform(RecordOperations records, AdminOperations admin, JsonNode request) throws Exception {
+    private static Object perform(
+            RecordOperations records, Transactions transactions, AdminOperations admin, JsonNode request)
+            throws Exception {
         switch (request.get("op").asText()) {
             case "produce" -> records.produce(request);
             case "read" -> records.read(request);
             case "consume" -> records.consume(request, stdinClosed());
+            case "scan" -> records.scan(request);
+            case "init_transactions" -> transactions.init(request);
+            case "begin" -> transactions.begin(request);
+            case "end" -> transactions.end(request);
             case "offset_range" -> {
                 return records.offsetRange(request);
             }

@@ -25,11 +25,13 @@ final class RecordOperations {
     private static final Duration POLL = Duration.ofMillis(100);
 
     private final String bootstrap;
+    private final Transactions transactions;
     /** Outside any group, and kept, so that one consumer both looks up a time and seeks there. */
     private KafkaConsumer<String, String> reader;
 
-    RecordOperations(String bootstrap) {
+    RecordOperations(String bootstrap, Transactions transactions) {
         this.bootstrap = bootstrap;
+        this.transactions = transactions;
     }
 
     void produce(JsonNode request) throws Exception {
@@ -67,6 +69,21 @@ final class RecordOperations {
         }
     }
 
+    void scan(JsonNode request) {
+        var partition = partitionOf(request);
+        var settings = Map.<String, Object>of(
+                "isolation.level", request.get("isolation").asText(),
+                "auto.offset.reset", "earliest",
+                "fetch.max.wait.ms", 10);
+        try (var consumer = consumer(settings)) {
+            consumer.assign(List.of(partition));
+            long end = consumer.endOffsets(List.of(partition)).get(partition);
+            while (consumer.position(partition) < end) {
+                consumer.poll(POLL).forEach(RecordOperations::emitRecord);
+            }
+        }
+    }
+
     List<Long> offsetRange(JsonNode request) {
         var partition = partitionOf(request);
         return List.of(
@@ -98,6 +115,9 @@ final class RecordOperations {
             settings.put("session.timeout.ms", request.get("session_ms").asInt());
             settings.put("heartbeat.interval.ms", 300);
         }
+        if (commit.equals("transaction")) {
+            settings.put("isolation.level", "read_committed");
+        }
 
         try (var consumer = consumer(settings)) {
             consumer.subscribe(List.of(request.get("topic").asText()), new Listener());
@@ -110,6 +130,8 @@ final class RecordOperations {
                         commitSync(consumer, eager);
                     } else if (commit.equals("async")) {
                         consumer.commitAsync();
+                    } else if (commit.equals("transaction")) {
+                        transactions.copy(got, consumer.groupMetadata());
                     }
                     if (++seen == request.get("limit").asInt()) {
                         consumer.pause(consumer.assignment());
@@ -147,7 +169,7 @@ final class RecordOperations {
         return new KafkaConsumer<>(all, new StringDeserializer(), new StringDeserializer());
     }
 
-    private static ProducerRecord<String, String> toRecord(String topic, JsonNode given) {
+    static ProducerRecord<String, String> toRecord(String topic, JsonNode given) {
         var record = new ProducerRecord<>(
                 topic,
                 given.get("partition").asInt(),

@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import cached_property, partial
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -82,6 +82,50 @@ class Driver:
             for _ in range(request["count"]):
                 emit_record(consumer.poll())
 
+    def scan(self, request: Request) -> None:
+        settings = {
+            "group.id": "never-joined",
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "isolation.level": request["isolation"],
+            "fetch.wait.max.ms": 10,
+        }
+        with closing(Consumer(self.common | settings)) as consumer:
+            consumer.assign([TopicPartition(request["topic"], request["partition"], OFFSET_BEGINNING)])
+            while True:
+                got: Any = consumer.poll()
+                if got.error() and got.error().code() == KafkaError._PARTITION_EOF:
+                    return
+                emit_record(got)
+
+    def init_transactions(self, request: Request) -> None:
+        settings = {"transactional.id": request["id"], "transaction.timeout.ms": request["timeout_ms"]}
+        self.transactional: Any = Producer(self.common | settings)
+        self.transactional.init_transactions(TIMEOUT_S)
+
+    def begin(self, request: Request) -> None:
+        """Returns once the records are stored, and leaves the transaction open."""
+        self.transactional.begin_transaction()
+        for record in request["records"]:
+            self.transactional.produce(
+                request["topic"], timestamp=record["timestamp"], **protocol.payload(record)
+            )
+        self.transactional.flush()
+
+    def end(self, request: Request) -> None:
+        if request["commit"]:
+            self.transactional.commit_transaction()
+        else:
+            self.transactional.abort_transaction()
+
+    def copy(self, got: Any, consumer: Any) -> None:
+        """Writes a copy of the record and commits its offset, both or neither."""
+        self.transactional.begin_transaction()
+        self.transactional.produce(f"{got.topic()}-copy", got.value(), got.key(), got.partition())
+        offsets = [TopicPartition(got.topic(), got.partition(), got.offset() + 1)]
+        self.transactional.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
+        self.transactional.commit_transaction()
+
     def consume(self, request: Request) -> None:
         strategies = {"eager": "range", "cooperative": "cooperative-sticky"}
         settings = {
@@ -114,6 +158,8 @@ class Driver:
                     consumer.commit(asynchronous=False)
                 elif request["commit"] == "async":
                     consumer.commit(asynchronous=True)
+                elif request["commit"] == "transaction":
+                    self.copy(got, consumer)
                 seen += 1
                 if seen == request["limit"]:
                     consumer.pause(consumer.assignment())

@@ -35,7 +35,8 @@ impl Cluster {
             let replicas = count.min(3);
             builder = builder
                 .set("default.replication.factor", replicas)
-                .set("offsets.topic.replication.factor", replicas);
+                .set("offsets.topic.replication.factor", replicas)
+                .set("transaction.state.log.replication.factor", replicas);
             builder = builder.set("min.insync.replicas", if replicas == 3 { 2 } else { 1 });
         }
         let nodes = (1..)

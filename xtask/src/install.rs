@@ -1,4 +1,4 @@
-//! Python and Node.js packages, installed into the tool cache from the files that pin them.
+//! Java, Python and Node.js packages, installed into the tool cache from the files that pin them.
 
 use std::fs;
 use std::path::PathBuf;
@@ -7,6 +7,17 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::{process, workspace};
+
+/// The directory of the jars that `compat/NAME/pom.xml` lists.
+pub fn jars(name: &str) -> Result<PathBuf> {
+    let pom = workspace::root().join("compat").join(name).join("pom.xml");
+    workspace::cached_tool(name, std::slice::from_ref(&pom), |directory| {
+        let mut maven = Command::new("mvn");
+        maven.args(["--quiet", "--batch-mode", "--file"]).arg(&pom);
+        maven.arg("dependency:copy-dependencies");
+        process::output(maven.arg(format!("-DoutputDirectory={}", directory.display()))).map(drop)
+    })
+}
 
 /// The `bin` directory of a virtual environment that holds `requirements`, a path in the workspace.
 pub fn python_environment(name: &str, requirements: &str) -> Result<PathBuf> {

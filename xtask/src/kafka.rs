@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::{process, workspace};
+use crate::install;
 
 /// The installed broker, stock tools and Java client.
 #[derive(Clone)]
@@ -18,14 +18,12 @@ pub struct Kafka {
 impl Kafka {
     /// Fetches the jars with Maven, unless they are cached.
     pub fn install() -> Result<Kafka> {
-        let pom = workspace::root().join("compat/kafka/pom.xml");
-        let jars = workspace::cached_tool("kafka", std::slice::from_ref(&pom), |directory| {
-            let mut maven = Command::new("mvn");
-            maven.args(["--quiet", "--batch-mode", "--file"]).arg(&pom);
-            maven.arg("dependency:copy-dependencies");
-            process::output(maven.arg(format!("-DoutputDirectory={}", directory.display()))).map(drop)
-        })?;
-        Ok(Kafka { jars })
+        Ok(Kafka { jars: install::jars("kafka")? })
+    }
+
+    /// With Kafka Streams and Spring Kafka too, which it fetches unless they are cached.
+    pub fn classpath_with_frameworks(&self) -> Result<String> {
+        Ok(format!("{}:{}/*", self.classpath(), install::jars("frameworks")?.display()))
     }
 
     pub fn classpath(&self) -> String {

@@ -88,7 +88,9 @@ fn java() -> Result<()> {
     let mut javac = jdk_command("javac");
     // `path` and `classfile` would judge Kafka's jars, not our code.
     javac.current_dir(workspace::root()).args(["-Xlint:all,-path,-classfile", "-Werror", "-proc:none"]);
-    javac.args(["--release", "17", "-cp", &Kafka::install()?.classpath(), "-d"]).arg(classes.path());
+    javac
+        .args(["--release", "17", "-cp", &Kafka::install()?.classpath_with_frameworks()?, "-d"])
+        .arg(classes.path());
     process::run(javac.args(files(&["*.java"])?))
 }
 

@@ -66,6 +66,9 @@ pub const PINNED: [Client; 8] = [
     FranzGo.pinned("3.1"),
 ];
 
+/// Those whose drivers can use transactions.
+pub const TRANSACTIONAL: [Client; 2] = [Java.current(), ConfluentKafka.current()];
+
 impl Client {
     pub fn codecs(self) -> &'static [&'static str] {
         let all = &["none", "gzip", "snappy", "lz4", "zstd"];

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use xtask::process;
 
-use super::expect::{PATIENCE, expect_same};
+use super::expect::{PATIENCE, eventually, expect_same};
 use super::record::Record;
 
 #[derive(Debug, Deserialize)]
@@ -87,6 +87,11 @@ impl Driver {
     pub fn failure(&self, what: &str) -> Error {
         let log = fs::read(self.log.path()).unwrap_or_default();
         anyhow!("{}: {what}\n{}", self.name, process::tail(&String::from_utf8_lossy(&log), 15))
+    }
+
+    /// Waits for something that the client should bring about.
+    pub fn eventually(&self, check: impl FnMut() -> Result<()>) -> Result<()> {
+        eventually(check).map_err(|error| self.failure(&format!("{error:#}")))
     }
 
     /// Runs an operation to its end. The inner error is the one that the client raised.
@@ -162,6 +167,13 @@ impl Driver {
             }
         }
         Ok((records, batches))
+    }
+
+    /// All that a consumer with this isolation level gets of a partition. Java and confluent-kafka can tell.
+    pub fn scan(&mut self, topic: &str, partition: i32, isolation: &str) -> Result<Vec<Record>> {
+        let request = json!({"topic": topic, "partition": partition, "isolation": isolation});
+        let record = |event| if let Event::Record { record, .. } = event { Some(record) } else { None };
+        Ok(self.succeed("scan", request)?.1.into_iter().filter_map(record).collect())
     }
 
     /// Seeks to the first of `expected`, and must read exactly those.

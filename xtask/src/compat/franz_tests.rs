@@ -13,7 +13,6 @@ use super::world::World;
 
 /// Every test that is not run, and why. Any other that skips counts as a failure.
 const EXCLUDED: &[(&str, &str)] = &[
-    ("TestTxnEtl", "transactions"),
     ("TestShareGroup", "share groups"),
     ("TestShareGroupETL", "share groups"),
     ("TestShareGroupAckOnClose", "share groups"),
@@ -78,7 +77,14 @@ fn run(world: &World) -> Result<()> {
     ensure!(faults.is_empty() && finished.status.success(), "{}\n{stderr}", faults.join("\n"));
     ensure!(tests.contains_key("TestGroupETL/range"), "the exclusions took more tests than they name");
 
-    println!("      franz-go: {} tests and subtests passed; not run:", tests.len() - 1);
+    let count = |words: &[&str]| tests.keys().filter(|name| words.iter().any(|it| name.contains(it))).count();
+    let (transactions, new_groups) = (count(&["Txn", "Transact"]), count(&["848"]));
+    ensure!(transactions > 0 && new_groups > 0, "the tests of transactions or of KIP-848 did not run");
+    println!(
+        "      franz-go: {} tests and subtests passed, {transactions} named for transactions and {new_groups} for \
+         KIP-848; not run:",
+        tests.len() - 1
+    );
     EXCLUDED.iter().for_each(|(name, reason)| println!("        {name}: {reason}"));
     Ok(())
 }

@@ -11,6 +11,7 @@ use xtask::process::wait_for;
 use super::driver::{Driver, Event};
 use super::expect::PATIENCE;
 use super::record::Record;
+use super::world::unique;
 
 #[derive(Clone, Copy, Serialize)]
 pub struct Subscription<'a> {
@@ -21,7 +22,8 @@ pub struct Subscription<'a> {
     pub instance: Option<&'a str>,
     /// `earliest`, `latest` or `none`.
     pub reset: &'a str,
-    /// `none`, `auto`, or `sync` or `async` after each record.
+    /// `none`, `auto`, or `sync` or `async` after each record. With `transaction`, that also holds a copy of the
+    /// record, in `<topic>-copy`.
     pub commit: &'a str,
     /// After this many records the consumer takes no more, but stays in its group.
     pub limit: Option<usize>,
@@ -75,6 +77,9 @@ pub struct Member {
 impl Member {
     pub fn start(mut driver: Driver, subscription: Subscription) -> Result<Member> {
         let operation = if subscription.iterates { "iterate" } else { "consume" };
+        if subscription.commit == "transaction" {
+            driver.init_transactions(&unique("copier"))?;
+        }
         driver.send(operation, serde_json::to_value(subscription)?)?;
         Ok(Member { driver, owned: BTreeSet::new(), revoked: Vec::new(), records: Vec::new(), end: None })
     }

@@ -8,6 +8,7 @@ mod command;
 mod driver;
 mod expect;
 mod fixture;
+mod frameworks;
 mod franz_tests;
 mod kcat;
 mod member;
@@ -16,6 +17,7 @@ mod record;
 mod replay;
 mod scenarios;
 mod stock;
+mod transactions;
 mod world;
 
 use std::panic::{self, AssertUnwindSafe};
@@ -98,9 +100,11 @@ impl Test {
 
 pub fn run(args: Args) -> Result<()> {
     let mut tests: Vec<Test> = [
+        frameworks::tests(),
         scenarios::tests(),
         stock::tests(),
         kcat::tests(),
+        transactions::tests(args.against),
         franz_tests::tests(),
         replay::tests(args.against),
     ]

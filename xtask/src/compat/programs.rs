@@ -30,7 +30,7 @@ impl Programs {
         let kafka = Kafka::install()?;
         Ok(Programs {
             tidelog: workspace::tidelog_binary(Profile::Dev)?,
-            java_classpath: format!("{}:{}", build_java_driver(&kafka)?.display(), kafka.classpath()),
+            java_classpath: compile_java("java-driver", &["java"], &kafka.classpath())?,
             python_clients: install::python_environment("python-clients", "compat/python/requirements.txt")?,
             kafka_python_2: install::python_environment(
                 "kafka-python-2",
@@ -51,6 +51,25 @@ impl Programs {
         }
         command.arg(file);
         command
+    }
+
+    /// Runs a class with the Java frameworks at hand. The first call installs them.
+    pub fn framework_command(&self, class: &str) -> Result<Command> {
+        let jars = self.kafka.classpath_with_frameworks()?;
+        let classes = compile_java("framework-programs", &["java", "frameworks"], &jars)?;
+        // Connect finds our connector by a file among the sources.
+        let classpath = format!("{classes}:{}", source("frameworks").display());
+        let mut command = jdk_command("java");
+        command.args(SHORT_LIVED_JVM).args(["-Xmx256m", "-cp", &classpath, class]);
+        Ok(command)
+    }
+
+    /// The first call installs Quix Streams, which needs an older confluent-kafka than the one under test.
+    pub fn quix_command(&self) -> Result<Command> {
+        let environment = install::python_environment("quix", "compat/python/requirements-quix.txt")?;
+        let mut command = Command::new(environment.join("python"));
+        command.arg("-B").arg(source("python/quix_count.py"));
+        Ok(command)
     }
 
     pub fn driver_command(&self, client: Client, bootstrap: &str) -> Command {
@@ -85,15 +104,22 @@ impl Programs {
     }
 }
 
-fn build_java_driver(kafka: &Kafka) -> Result<PathBuf> {
-    let mut sources =
-        fs::read_dir(source("java"))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+/// Compiles the sources in these directories of `compat/`, and gives `classpath` with the classes added.
+fn compile_java(name: &str, directories: &[&str], classpath: &str) -> Result<String> {
+    let mut sources = Vec::new();
+    for directory in directories {
+        for entry in fs::read_dir(source(directory))? {
+            sources
+                .extend(Some(entry?.path()).filter(|path| path.extension().is_some_and(|it| it == "java")));
+        }
+    }
     sources.sort();
-    workspace::cached_tool("java-driver", &sources, |classes| {
+    let classes = workspace::cached_tool(name, &sources, |classes| {
         let mut javac = jdk_command("javac");
-        javac.args(["--release", "17", "-proc:none", "-cp", &kafka.classpath(), "-d"]);
+        javac.args(["--release", "17", "-proc:none", "-cp", classpath, "-d"]);
         process::output(javac.arg(classes).args(&sources)).map(drop)
-    })
+    })?;
+    Ok(format!("{}:{classpath}", classes.display()))
 }
 
 /// Go keeps its own cache, so this is quick when nothing has changed.

@@ -20,11 +20,12 @@ use super::member::{Member, Subscription};
 use super::programs::Programs;
 
 /// Background work that a test waits for happens at once; groups of the consumer protocol may be as quick as
-/// classic ones; all else keeps its default.
+/// classic ones; a killed member is soon missed; all else keeps its default.
 const SETTINGS: &[(&str, &str)] = &[
     ("group.consumer.min.session.timeout.ms", "6000"),
     ("group.consumer.max.session.timeout.ms", "1800000"),
     ("group.consumer.min.heartbeat.interval.ms", "300"),
+    ("group.min.session.timeout.ms", "3000"),
     ("log.initial.task.delay.ms", "0"),
     ("log.retention.check.interval.ms", "500"),
     ("log.cleaner.backoff.ms", "500"),
@@ -87,6 +88,11 @@ impl World {
         (1..).zip(self.cluster().nodes.iter().map(Broker::address)).collect()
     }
 
+    /// The bootstrap list for a client that must start while a node is down.
+    pub fn all_addresses(&self) -> String {
+        self.cluster().bootstrap()
+    }
+
     /// A directory that holds one directory for each partition, whose name starts with `<topic>-`.
     pub fn logs_dir(&self) -> PathBuf {
         let data_dir = self.cluster().nodes[0].data_dir().to_owned();
@@ -136,7 +142,18 @@ impl World {
     }
 
     pub fn fixture(&self) -> Result<Fixture> {
-        self.driver(Library::FranzGo.current()).map(Fixture)
+        self.bystander(Library::FranzGo).map(Fixture)
+    }
+
+    /// For [`Driver::scan`].
+    pub fn witness(&self) -> Result<Driver> {
+        self.bystander(Library::ConfluentKafka)
+    }
+
+    /// A client that is not under test, and works whichever node is down.
+    fn bystander(&self, library: Library) -> Result<Driver> {
+        let client = library.current();
+        Driver::spawn(client.to_string(), self.programs.driver_command(client, &self.all_addresses()))
     }
 }
 

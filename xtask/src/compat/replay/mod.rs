@@ -3,14 +3,14 @@
 mod incidents;
 mod manual;
 mod running;
-mod scene;
+pub mod scene;
 mod skips;
 mod stopped;
 
 use xtask::broker::Kind;
 
 use super::Test;
-use super::clients::{CURRENT, Library, NEW_GROUPS};
+use super::clients::{CURRENT, Library, NEW_GROUPS, TRANSACTIONAL};
 use running::Membership;
 
 pub fn tests(against: Kind) -> Vec<Test> {
@@ -63,6 +63,17 @@ pub fn tests(against: Kind) -> Vec<Test> {
                 let story = move |world: &_| running::rewind_forward_pause(world, client, membership, commit);
                 slow.push(Test::new(name(&format!("{word}-{commit}")), story));
             }
+        }
+    }
+    for client in TRANSACTIONAL {
+        for (client, word, membership) in [
+            (client, "eager", Membership::Eager),
+            (client, "cooperative", Membership::Cooperative),
+            (client.library.with_new_groups(), "cooperative", Membership::Cooperative),
+        ] {
+            let story =
+                move |world: &_| running::rewind_forward_pause(world, client, membership, "transaction");
+            slow.push(Test::new(format!("{client}/replay/{word}-transaction"), story));
         }
     }
     tests.extend(slow.into_iter().map(Test::crowded));

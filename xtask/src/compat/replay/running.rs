@@ -5,6 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::json;
 
 use super::scene::{Scene, by_partition};
 use crate::compat::clients::Client;
@@ -68,6 +69,26 @@ impl<'a> Run<'a> {
         self.wait(&what, |members| (0..partitions).all(|it| count(members, it) >= before[it as usize] + 3))
     }
 
+    /// Each stretch was copied from its target on, and every record once, in spite of the pause.
+    fn verify_copies(&self) -> Result<()> {
+        let mut witness = self.scene.world.witness()?;
+        for index in 0..self.scene.partitions {
+            let copies = witness.scan(&format!("{}-copy", self.scene.topic), index, "read_committed")?;
+            let mut values = copies.into_iter().filter_map(|copy| copy.value).peekable();
+            for &target in &self.targets {
+                let copied =
+                    (target..).take_while(|offset| values.next_if_eq(&format!("value-{offset}")).is_some());
+                ensure!(
+                    copied.count() > 0,
+                    "the copies lack offset {target}, and go on with {:?}",
+                    values.peek()
+                );
+            }
+            expect_eq("a copy out of turn", values.next(), None::<String>)?;
+        }
+        Ok(())
+    }
+
     /// Each stretch was read from its target with no gap, and nobody went back to an earlier one. A commit
     /// that was on its way during a move must not have undone it either.
     fn verify(mut self) -> Result<()> {
@@ -112,6 +133,10 @@ pub fn rewind_forward_pause(
     commit: &str,
 ) -> Result<()> {
     let mut run = Run::new(world, 2, 3, STRETCH)?;
+    if commit == "transaction" {
+        let copy = json!({"topic": format!("{}-copy", run.scene.topic), "partitions": 2, "configs": {}});
+        run.fixture.0.tell("create_topic", copy)?;
+    }
     // With no records to commit, a member cannot trip over the ordinary rebalance that lets the other one in.
     run.scene.json("pause GROUP")?;
     for name in ["first", "second"] {
@@ -146,6 +171,9 @@ pub fn rewind_forward_pause(
 
     run.scene.json("resume GROUP")?;
     run.await_progress().context("after the pause")?;
+    if commit == "transaction" {
+        run.verify_copies()?;
+    }
     run.verify()
 }
 

@@ -15,7 +15,7 @@ use crate::compat::fixture::Fixture;
 use crate::compat::member::{Member, Subscription, wait_until};
 use crate::compat::world::{World, unique};
 
-/// The shortest that a broker allows, for members that are going to be killed.
+/// The shortest that a broker allows by default, for members that are going to be killed.
 pub const SHORT_SESSION_MS: u32 = 6000;
 
 pub struct Scene<'a> {
@@ -29,6 +29,7 @@ pub struct Scene<'a> {
 
 #[derive(Debug, Deserialize)]
 pub struct Skip {
+    pub topic: String,
     pub first: i64,
     pub last: i64,
     pub cause: String,
@@ -70,7 +71,7 @@ impl<'a> Scene<'a> {
         Ok(leaders[hash.checked_abs().unwrap_or(0) as usize % leaders.len()])
     }
 
-    fn leaders(&self, topic: &str) -> Result<Vec<i32>> {
+    pub fn leaders(&self, topic: &str) -> Result<Vec<i32>> {
         eventually(|| {
             let described = self.json(&format!("topics describe {topic}"))?;
             let partitions = described["topics"][0]["partitions"].as_array().context("no partitions")?;
@@ -85,9 +86,8 @@ impl<'a> Scene<'a> {
     /// `line` is split at spaces. `GROUP` and `TOPIC` in it stand for the scene's.
     pub fn attempt(&self, line: &str, stdin: &str) -> Result<Finished> {
         let line = line.replace("GROUP", &self.group).replace("TOPIC", &self.topic);
-        let nodes = Vec::from_iter(self.world.nodes().iter().map(|(_, address)| address.to_string()));
         let mut command = Command::new(&self.world.programs.tidelog);
-        command.args(["-b", &nodes.join(",")]).args(line.split_whitespace());
+        command.args(["-b", &self.world.all_addresses()]).args(line.split_whitespace());
         finish(command.current_dir(&self.home).env("XDG_STATE_HOME", self.home.path()), stdin)
     }
 

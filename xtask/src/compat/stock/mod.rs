@@ -4,6 +4,7 @@ mod admin;
 mod files;
 mod groups;
 mod records;
+mod transactions;
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -30,6 +31,8 @@ pub fn tests() -> Vec<Test> {
         Test::new("tools/groups-describe@848", groups::describe_while_changing_protocol),
         Test::new("tools/groups-reset-offsets", groups::reset_offsets),
         Test::new("tools/groups-delete", groups::delete),
+        Test::new("tools/transactions-abort", transactions::inspect_and_abort),
+        Test::new("tools/transactions-terminate", transactions::terminate),
         Test::new("tools/dump-log-segments", |world| world.with_own_broker(files::dump_segments)),
         Test::new("tools/consumer-group-records", |world| {
             world.with_own_broker(files::consumer_group_records)
