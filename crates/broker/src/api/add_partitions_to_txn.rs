@@ -79,7 +79,7 @@ async fn add(
             producer: producer(request.producer_id, request.producer_epoch),
             parts: parts.clone(),
         };
-        let absent = if version >= 5 { ErrorCode::TransactionAbortable } else { ErrorCode::InvalidTxnState };
+        let absent = ErrorCode::TransactionAbortable;
         match question.answer(node).await {
             Ok(stamps) => outcomes = stamps.into_iter().map(|stamp| stamp.map(drop).ok_or(absent)).collect(),
             Err(refusal) => outcomes.fill(Err(refusal.code)),

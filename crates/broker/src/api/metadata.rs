@@ -40,10 +40,10 @@ pub async fn handle(caller: &Caller<'_>, request: MetadataRequest, version: i16)
     let look_up = |wanted: MetadataRequestTopic| {
         let name = wanted.name.filter(|_| wanted.topic_id.is_nil());
         let found = match &name {
-            Some(name) if check_topic_name(name).is_err() => Err(ErrorCode::InvalidTopicException),
-            Some(name) => {
-                catalog.topic_named(name).map_err(|code| failures.get(name).copied().unwrap_or(code))
-            }
+            Some(name) => check_topic_name(name)
+                .map_err(|refusal| refusal.code)
+                .and_then(|()| catalog.topic_named(name))
+                .map_err(|code| failures.get(name).copied().unwrap_or(code)),
             None if version < 12 => Err(ErrorCode::InvalidRequest),
             None => catalog.topic(TopicId(wanted.topic_id)),
         };
@@ -52,7 +52,9 @@ pub async fn handle(caller: &Caller<'_>, request: MetadataRequest, version: i16)
             name => rights.topic(Describe, found, name.as_ref().map_or("", |name| name.as_str())),
         };
         found.map(|topic| describe(topic)).unwrap_or_else(|code| {
-            let missing = name.as_ref().filter(|_| code == ErrorCode::UnknownTopicOrPartition);
+            let missing = name.as_ref().filter(|_| {
+                matches!(code, ErrorCode::UnknownTopicOrPartition | ErrorCode::InvalidTopicException)
+            });
             let operations = missing.map_or(operations(false, TOPIC_OPERATIONS), |name| allowed(name));
             let name = name.or((version < 12).then(TopicName::default));
             MetadataResponseTopic::default()

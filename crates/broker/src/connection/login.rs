@@ -28,7 +28,7 @@ use crate::security::Door;
 /// Two tries at ApiVersions, the handshake, two messages of SCRAM, and some to spare.
 const MAX_REQUESTS: usize = 8;
 
-/// A connection's SASL state. It may log in again, as the same user.
+/// A connection's SASL state. Where logins run out, it may log in again, as the same user.
 pub struct Login<'a> {
     node: &'a Node,
     door: &'a Door,
@@ -130,7 +130,9 @@ impl Login<'_> {
     }
 
     pub fn wants(&self, key: ApiKey) -> bool {
-        key == ApiKey::SaslHandshake || key == ApiKey::SaslAuthenticate && self.exchange.is_some()
+        let may_begin = self.session.is_none() || self.door.session_lifetime.is_some();
+        key == ApiKey::SaslHandshake && may_begin
+            || key == ApiKey::SaslAuthenticate && self.exchange.is_some()
     }
 
     /// Once a session has run out, the only thing to do is to log in again.

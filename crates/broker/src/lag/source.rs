@@ -82,7 +82,16 @@ impl Sight<'_> {
         self.rights.check(Describe, On::Cluster)?;
         let mut alerts = gather::alerts(self.node, scope).await;
         alerts.firing.retain(|notice| self.rights.sees(On::Group(&notice.group)));
+        for notice in alerts.firing.iter_mut().filter(|it| self.names_hidden_topic(&it.reason)) {
+            notice.reason = "it concerns a topic that you may not describe".to_owned();
+        }
         Ok(alerts)
+    }
+
+    fn names_hidden_topic(&self, sentence: &str) -> bool {
+        let catalog = self.node.catalog.read();
+        let mut words = sentence.split(|it: char| !it.is_ascii_alphanumeric() && !"._-".contains(it));
+        words.any(|word| catalog.topic_named(word).is_ok() && !self.sees_topic(word))
     }
 
     pub async fn act(&self, action: AlertAction) -> Result<(), Refusal> {

@@ -5,7 +5,7 @@ use tidelog_access::Operation::*;
 use tidelog_access::{On, Rights};
 use tidelog_wire::ErrorCode;
 
-use super::{Demand, Ruling, denial, take_denied};
+use super::{Demand, Ruling, take_denied};
 use crate::api::fields::{GROUP_OPERATIONS, text};
 
 const TRANSACTION_KEY: i8 = 1;
@@ -46,21 +46,26 @@ pub(super) fn leave_group(
     })
 }
 
+fn coordinated(kind: i8, key: &str) -> On<'_> {
+    if kind == TRANSACTION_KEY { On::TransactionalId(key) } else { On::Group(key) }
+}
+
 pub(super) fn find_coordinator(
     rights: Rights,
     request: &mut FindCoordinatorRequest,
     version: i16,
 ) -> Ruling<FindCoordinatorResponse> {
-    let is_transaction = request.key_type == TRANSACTION_KEY;
-    let demand = |key: &str| {
-        rights.demand(Describe, if is_transaction { On::TransactionalId(key) } else { On::Group(key) })
-    };
+    let kind = request.key_type;
     if version < 4 {
-        return Ruling::whole(demand(&request.key), |code| {
-            let reply = FindCoordinatorResponse::default().with_error_code(code).with_error_message(denial());
-            reply.with_node_id((-1).into()).with_port(-1)
-        });
+        let Err(refusal) = rights.require(Describe, coordinated(kind, &request.key)) else {
+            return Ruling::Allow;
+        };
+        let reply = FindCoordinatorResponse::default().with_node_id((-1).into()).with_port(-1);
+        return Ruling::Refuse(
+            reply.with_error_code(refusal.code.code()).with_error_message(Some(text(refusal.message))),
+        );
     }
+    let demand = |key: &str| rights.demand(Describe, coordinated(kind, key));
     let refused =
         take_denied(&mut request.coordinator_keys, |key| demand(key)).into_iter().map(|(key, code)| {
             let nobody =
