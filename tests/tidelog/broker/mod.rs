@@ -10,14 +10,14 @@ mod fetch;
 mod fetch_sessions;
 mod groups;
 mod hostile;
-mod lifecycle;
+pub mod lifecycle;
 mod limits;
 mod lookups;
-mod member;
+pub mod member;
 mod produce;
 mod quotas;
 mod retention;
-mod samples;
+pub mod samples;
 mod settings;
 mod transactions;
 mod versions;
@@ -44,7 +44,7 @@ fn crash(broker: &mut Broker) -> Client {
 }
 
 #[track_caller]
-fn assert_mentions(text: &str, parts: &[&str]) {
+pub fn assert_mentions(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }

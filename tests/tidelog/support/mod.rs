@@ -37,7 +37,7 @@ pub struct Broker {
     home: TempDir,
     pub arguments: Vec<String>,
     child: Option<Child>,
-    kafka: String,
+    kafka: Vec<String>,
     http: String,
 }
 
@@ -57,11 +57,16 @@ impl Broker {
 
     /// It changes with each start.
     pub fn address(&self) -> &str {
+        self.kafka.first().map_or("", String::as_str)
+    }
+
+    /// One for each listener.
+    pub fn addresses(&self) -> &[String] {
         &self.kafka
     }
 
     pub fn client(&self) -> wire::Client {
-        wire::Client::connect(&self.kafka)
+        wire::Client::connect(self.address())
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -107,7 +112,7 @@ impl Broker {
         let line = line.unwrap();
         let (kafka, http) =
             line.strip_prefix("tidelog is ready: kafka ").unwrap().split_once(", http ").unwrap();
-        (self.kafka, self.http) = (kafka.split(' ').next().unwrap().into(), http.into());
+        (self.kafka, self.http) = (kafka.split(' ').map(Into::into).collect(), http.into());
         true
     }
 
@@ -153,7 +158,7 @@ impl Drop for Broker {
     fn drop(&mut self) {
         self.kill();
         if std::thread::panicking() {
-            eprintln!("the log of the broker at {}:\n{}", self.kafka, self.log());
+            eprintln!("the log of the broker at {}:\n{}", self.address(), self.log());
         }
     }
 }
