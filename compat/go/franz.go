@@ -15,8 +15,9 @@ import (
 )
 
 type franz struct {
-	seeds   []string
-	version string
+	seeds    []string
+	version  string
+	security []kgo.Opt
 }
 
 func (f franz) connect(options ...kgo.Opt) (*kgo.Client, error) {
@@ -26,6 +27,7 @@ func (f franz) connect(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.FetchMaxWait(500*time.Millisecond),
 		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelInfo, nil)),
 	)
+	options = append(options, f.security...)
 	if f.version != "" {
 		versions := kversion.FromString(f.version)
 		if versions == nil {

@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -35,6 +36,7 @@ type request struct {
 	Key        string
 	Value      string
 	Configs    map[string]*string
+	Settings   map[string]string
 	Codec      string
 	Acks       string
 	Idempotent bool
@@ -98,6 +100,11 @@ func foundOffset(offset int64) any {
 
 func perform(c client, r request) (any, error) {
 	switch r.Op {
+	case "configure":
+		if f, ok := c.(*franz); ok {
+			return nil, f.configure(r.Settings)
+		}
+		return nil, errors.ErrUnsupported
 	case "produce":
 		return nil, c.produce(r)
 	case "read":
@@ -121,7 +128,7 @@ func main() {
 	if len(os.Args) > 3 {
 		version = os.Args[3]
 	}
-	c := map[string]client{"franz-go": franz{seeds, version}, "sarama": saramaClient{seeds, version}}[library]
+	c := map[string]client{"franz-go": &franz{seeds: seeds, version: version}, "sarama": saramaClient{seeds, version}}[library]
 
 	for requests := json.NewDecoder(os.Stdin); requests.More(); {
 		var r request

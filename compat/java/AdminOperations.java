@@ -14,14 +14,14 @@ import org.apache.kafka.common.config.ConfigResource;
 
 /** The operations that use the admin client. */
 final class AdminOperations {
-    private final String bootstrap;
+    private final Map<String, Object> common;
 
-    AdminOperations(String bootstrap) {
-        this.bootstrap = bootstrap;
+    AdminOperations(Map<String, Object> common) {
+        this.common = common;
     }
 
     Object perform(JsonNode request) throws Exception {
-        try (var admin = Admin.create(Map.<String, Object>of("bootstrap.servers", bootstrap))) {
+        try (var admin = Admin.create(common)) {
             return perform(admin, request);
         }
     }

@@ -1,3 +1,4 @@
+import com.fasterxml.jackson.core.type.TypeReference;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.BufferedReader;
@@ -20,6 +21,10 @@ final class Driver {
             new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     private static final PrintStream EVENTS = new PrintStream(System.out, true, StandardCharsets.UTF_8);
 
+    private static Transactions transactions;
+    private static RecordOperations records;
+    private static AdminOperations admin;
+
     /** Gives a request's result. */
     interface Operations {
         Object perform(JsonNode request) throws Exception;
@@ -28,10 +33,9 @@ final class Driver {
     private Driver() {}
 
     public static void main(String[] arguments) throws IOException {
-        var transactions = new Transactions(arguments[0]);
-        var records = new RecordOperations(arguments[0], transactions);
-        var admin = new AdminOperations(arguments[0]);
-        serve(request -> perform(records, transactions, admin, request));
+        transactions = new Transactions(arguments[0]);
+        configure(Map.of("bootstrap.servers", arguments[0]));
+        serve(Driver::perform);
     }
 
     /** Answers requests until there are no more, and then ends the process. */
@@ -48,10 +52,14 @@ final class Driver {
         Runtime.getRuntime().halt(0);
     }
 
-    private static Object perform(
-            RecordOperations records, Transactions transactions, AdminOperations admin, JsonNode request)
-            throws Exception {
+    private static void configure(Map<String, Object> settings) {
+        records = new RecordOperations(settings, transactions);
+        admin = new AdminOperations(settings);
+    }
+
+    private static Object perform(JsonNode request) throws Exception {
         switch (request.get("op").asText()) {
+            case "configure" -> configure(JSON.convertValue(request.get("settings"), new TypeReference<>() {}));
             case "produce" -> records.produce(request);
             case "read" -> records.read(request);
             case "consume" -> records.consume(request, stdinClosed());

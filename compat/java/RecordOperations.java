@@ -24,22 +24,21 @@ import org.apache.kafka.common.serialization.StringSerializer;
 final class RecordOperations {
     private static final Duration POLL = Duration.ofMillis(100);
 
-    private final String bootstrap;
+    private final Map<String, Object> common;
     private final Transactions transactions;
     /** Outside any group, and kept, so that one consumer both looks up a time and seeks there. */
     private KafkaConsumer<String, String> reader;
 
-    RecordOperations(String bootstrap, Transactions transactions) {
-        this.bootstrap = bootstrap;
+    RecordOperations(Map<String, Object> common, Transactions transactions) {
+        this.common = common;
         this.transactions = transactions;
     }
 
     void produce(JsonNode request) throws Exception {
-        Map<String, Object> settings = Map.of(
-                "bootstrap.servers", bootstrap,
-                "acks", request.get("acks").asText(),
-                "compression.type", request.get("codec").asText(),
-                "enable.idempotence", request.get("idempotent").asBoolean());
+        var settings = new HashMap<>(common);
+        settings.put("acks", request.get("acks").asText());
+        settings.put("compression.type", request.get("codec").asText());
+        settings.put("enable.idempotence", request.get("idempotent").asBoolean());
         try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
             var sends = new ArrayList<Future<?>>();
             for (JsonNode given : request.get("records")) {
@@ -165,7 +164,7 @@ final class RecordOperations {
 
     private KafkaConsumer<String, String> consumer(Map<String, Object> settings) {
         var all = new HashMap<>(settings);
-        all.put("bootstrap.servers", bootstrap);
+        all.putAll(common);
         return new KafkaConsumer<>(all, new StringDeserializer(), new StringDeserializer());
     }
 

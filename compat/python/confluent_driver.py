@@ -45,6 +45,9 @@ class Driver:
     def __init__(self, bootstrap: str) -> None:
         self.common: dict[str, Any] = {"bootstrap.servers": bootstrap}
 
+    def configure(self, request: Request) -> None:
+        self.common = request["settings"]
+
     @cached_property
     def admin(self) -> Any:
         return AdminClient(self.common)

@@ -47,6 +47,9 @@ class Driver:
         if version:
             self.common["api_version"] = tuple(int(part) for part in version.split("."))
 
+    def configure(self, request: Request) -> None:
+        self.common = request["settings"]
+
     @cached_property
     def admin(self) -> Any:
         return KafkaAdminClient(**self.common)

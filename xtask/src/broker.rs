@@ -51,6 +51,8 @@ pub struct Builder {
     jvm_options: Vec<String>,
     /// Arguments of `prlimit`.
     limits: Vec<String>,
+    /// Beside the plain one: names and protocols.
+    listeners: Vec<(&'static str, &'static str)>,
     /// In a cluster, where the other voters reach it.
     voter: Option<SocketAddr>,
 }
@@ -60,6 +62,37 @@ impl Builder {
     pub fn set(mut self, key: &str, value: impl ToString) -> Self {
         self.settings.insert(key.to_owned(), value.to_string());
         self
+    }
+
+    /// Anonymous clients, such as those of the plain listener, keep every right.
+    pub fn with_acls(self) -> Self {
+        self.set("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")
+            .set("super.users", "User:ANONYMOUS")
+    }
+
+    /// One more listener. With SASL it takes both SCRAMs, and PLAIN with these names and passwords.
+    pub fn with_listener(
+        mut self,
+        name: &'static str,
+        protocol: &'static str,
+        users: &[(&str, &str)],
+    ) -> Self {
+        self.listeners.push((name, protocol));
+        let map: String =
+            self.listeners.iter().map(|(name, protocol)| format!(",{name}:{protocol}")).collect();
+        self = self
+            .set("listener.security.protocol.map", format!("PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT{map}"));
+        if !protocol.starts_with("SASL") {
+            return self;
+        }
+        let users: String =
+            users.iter().map(|(user, password)| format!(" user_{user}=\"{password}\"")).collect();
+        let key = |mechanism| format!("listener.name.{}.{mechanism}.sasl.jaas.config", name.to_lowercase());
+        let module = |module| format!("org.apache.kafka.common.security.{module}LoginModule required");
+        self.set("sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512")
+            .set(&key("plain"), module("plain.Plain") + &users + ";")
+            .set(&key("scram-sha-256"), module("scram.Scram") + ";")
+            .set(&key("scram-sha-512"), module("scram.Scram") + ";")
     }
 
     pub fn env(mut self, key: impl Into<OsString>, value: impl Into<OsString>) -> Self {
@@ -117,31 +150,41 @@ impl Builder {
         let scratch = tempfile::Builder::new().prefix("xtask-broker-").tempdir()?;
         let data_dir = self.data_dir.clone().unwrap_or_else(|| scratch.path().join("data"));
         let (port, side_port) = (Port::reserve()?, Port::reserve()?);
+        let (mut listen, mut listeners) = (format!("PLAINTEXT://{}", port.address()), BTreeMap::new());
+        for (name, _) in &self.listeners {
+            listen += &format!(",{name}://{}", listeners.entry(*name).or_insert(Port::reserve()?).address());
+        }
         let mut command = match self.kind {
-            Kind::Tidelog => self.tidelog_command(&data_dir, port.address(), side_port.address())?,
+            Kind::Tidelog => self.tidelog_command(&data_dir, &listen, side_port.address())?,
             Kind::Kafka => {
                 let controller = self.voter.unwrap_or(side_port.address());
-                self.kafka_command(scratch.path(), &data_dir, port.address(), controller)?
+                self.kafka_command(scratch.path(), &data_dir, &listen, controller)?
             }
         };
         command.envs(self.environment);
-        Ok(Broker { kind: self.kind, command, child: None, port, side_port, data_dir, scratch })
+        Ok(Broker { kind: self.kind, command, child: None, port, side_port, listeners, data_dir, scratch })
     }
 
-    fn tidelog_command(&self, data_dir: &Path, listen: SocketAddr, http: SocketAddr) -> Result<Command> {
+    fn tidelog_command(&self, data_dir: &Path, listen: &str, http: SocketAddr) -> Result<Command> {
         let binary = workspace::tidelog_binary(self.profile)?;
         let mut command = Command::new(if self.limits.is_empty() { &binary } else { Path::new("prlimit") });
         if !self.limits.is_empty() {
             command.args(&self.limits).arg(&binary);
         }
         command.arg("serve").arg("--data-dir").arg(data_dir);
-        command.args(["--listen", &listen.to_string(), "--http", &http.to_string()]);
-        for (key, value) in &self.settings {
-            command.args(["--set", &format!("{key}={value}")]);
-        }
+        command.args(["--listen", listen, "--http", &http.to_string()]);
         // The caller's own settings must not change what is tested.
         for (key, _) in env::vars_os().filter(|(key, _)| key.as_encoded_bytes().starts_with(b"TIDELOG_")) {
             command.env_remove(key);
+        }
+        for (key, value) in &self.settings {
+            // A secret is not taken as an argument.
+            match key.ends_with(".jaas.config") {
+                true => {
+                    command.env(format!("TIDELOG_{}", key.to_uppercase().replace(['.', '-'], "_")), value)
+                }
+                false => command.args(["--set", &format!("{key}={value}")]),
+            };
         }
         Ok(command)
     }
@@ -151,7 +194,7 @@ impl Builder {
         &self,
         scratch: &Path,
         data_dir: &Path,
-        listen: SocketAddr,
+        listen: &str,
         controller: SocketAddr,
     ) -> Result<Command> {
         let mut properties = format!(
@@ -159,7 +202,7 @@ impl Builder {
              node.id=1\n\
              controller.quorum.voters=1@{controller}\n\
              controller.listener.names=CONTROLLER\n\
-             listeners=PLAINTEXT://{listen},CONTROLLER://{controller}\n\
+             listeners={listen},CONTROLLER://{controller}\n\
              log.dirs={}\n\
              offsets.topic.replication.factor=1\n\
              transaction.state.log.replication.factor=1\n\
@@ -194,6 +237,7 @@ pub struct Broker {
     port: Port,
     /// Tidelog's HTTP port, or Kafka's controller.
     side_port: Port,
+    listeners: BTreeMap<&'static str, Port>,
     data_dir: PathBuf,
     scratch: TempDir,
 }
@@ -206,6 +250,7 @@ impl Broker {
             data_dir: None,
             settings: BTreeMap::new(),
             environment: Vec::new(),
+            listeners: Vec::new(),
             voter: None,
             limits: Vec::new(),
             jvm_options: KAFKA_JVM.map(str::to_owned).to_vec(),
@@ -219,6 +264,12 @@ impl Broker {
     /// Where Kafka clients connect.
     pub fn address(&self) -> SocketAddr {
         self.port.address()
+    }
+
+    /// # Panics
+    /// If it was not given a listener of this name.
+    pub fn listener(&self, name: &str) -> SocketAddr {
+        self.listeners[name].address()
     }
 
     /// Where Tidelog serves HTTP. Kafka does not.

@@ -75,12 +75,17 @@ impl Driver {
         self.child.stdin = None;
     }
 
-    pub fn next_event(&mut self, limit: Duration) -> Result<Option<Event>> {
+    pub fn next_line(&mut self, limit: Duration) -> Result<Option<String>> {
         match self.lines.recv_timeout(limit) {
-            Ok(line) => serde_json::from_str(&line).with_context(|| format!("{} printed {line}", self.name)),
+            Ok(line) => Ok(Some(line)),
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => Err(self.failure("exited")),
         }
+    }
+
+    pub fn next_event(&mut self, limit: Duration) -> Result<Option<Event>> {
+        let Some(line) = self.next_line(limit)? else { return Ok(None) };
+        serde_json::from_str(&line).with_context(|| format!("{} printed {line}", self.name))
     }
 
     /// An error that carries the end of the client's own log.

@@ -16,6 +16,7 @@ mod programs;
 mod record;
 mod replay;
 mod scenarios;
+mod security;
 mod stock;
 mod transactions;
 mod world;
@@ -101,6 +102,7 @@ impl Test {
 pub fn run(args: Args) -> Result<()> {
     let mut tests: Vec<Test> = [
         frameworks::tests(),
+        security::tests(),
         scenarios::tests(),
         stock::tests(),
         kcat::tests(),

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, anyhow};
-use xtask::broker::{Broker, Kind};
+use xtask::broker::{Broker, Builder, Kind};
 use xtask::cluster::Cluster;
 use xtask::process;
 
@@ -43,7 +43,7 @@ pub struct World {
 
 impl World {
     pub fn start(kind: Kind, nodes: usize) -> Result<World> {
-        World::with_programs(kind, nodes, Arc::new(Programs::install()?))
+        World::with_programs(World::builder(kind), nodes, Arc::new(Programs::install()?))
     }
 
     /// Runs `test` with brokers of its own, which it may stop.
@@ -58,7 +58,21 @@ impl World {
         nodes: usize,
         test: impl FnOnce(&World) -> Result<()>,
     ) -> Result<()> {
-        let world = World::with_programs(kind, nodes, Arc::clone(&self.programs))?;
+        self.with_brokers(World::builder(kind), nodes, test)
+    }
+
+    pub fn builder(kind: Kind) -> Builder {
+        let builder = Broker::builder(kind).jvm_options(&KAFKA_JVM);
+        SETTINGS.iter().fold(builder, |builder, (key, value)| builder.set(key, value))
+    }
+
+    pub fn with_brokers(
+        &self,
+        builder: Builder,
+        nodes: usize,
+        test: impl FnOnce(&World) -> Result<()>,
+    ) -> Result<()> {
+        let world = World::with_programs(builder, nodes, Arc::clone(&self.programs))?;
         test(&world).map_err(|error| {
             let logs: Vec<_> =
                 world.cluster().nodes.iter().map(|node| process::tail(&node.log(), 10)).collect();
@@ -66,13 +80,11 @@ impl World {
         })
     }
 
-    fn with_programs(kind: Kind, nodes: usize, programs: Arc<Programs>) -> Result<World> {
-        let builder = Broker::builder(kind).jvm_options(&KAFKA_JVM);
-        let builder = SETTINGS.iter().fold(builder, |builder, (key, value)| builder.set(key, value));
+    fn with_programs(builder: Builder, nodes: usize, programs: Arc<Programs>) -> Result<World> {
         let cluster = Cluster::start(builder, nodes)?;
         // One address, so that clients must find the other nodes by themselves.
         Ok(World {
-            kind,
+            kind: cluster.nodes[0].kind(),
             bootstrap: cluster.nodes[0].address().to_string(),
             programs,
             cluster: Mutex::new(cluster),
@@ -91,6 +103,11 @@ impl World {
     /// The bootstrap list for a client that must start while a node is down.
     pub fn all_addresses(&self) -> String {
         self.cluster().bootstrap()
+    }
+
+    /// One of the first node's further listeners.
+    pub fn listener(&self, name: &str) -> SocketAddr {
+        self.cluster().nodes[0].listener(name)
     }
 
     /// A directory that holds one directory for each partition, whose name starts with `<topic>-`.

@@ -12,6 +12,17 @@ struct Deliberate {
     patterns: &'static [&'static str],
 }
 
+/// A run need not see this one.
+const OCCASIONAL: Deliberate = Deliberate {
+    what: "A write or commit outside its transaction gets TRANSACTION_ABORTABLE from Produce v11 and \
+           TxnOffsetCommit v4, and INVALID_TXN_STATE before.",
+    why: "The answer follows the version. A busy Kafka sometimes gives the other one.",
+    patterns: &[
+        "* | transactional * | *.error_code | 48 | 120",
+        "* | transactional * | *.error_code | 120 | 48",
+    ],
+};
+
 const TABLE: &[Deliberate] = &[
     Deliberate {
         what: "ApiVersions also lists key 20000.",
@@ -20,7 +31,7 @@ const TABLE: &[Deliberate] = &[
     },
     Deliberate {
         what: "Only the APIs, versions and features in ApiVersions are served. Those for \
-               SASL, ACL changes, share and streams groups and log levels are \
+               share and streams groups and log levels are \
                not.",
         why: "Clients ask first, and fall back or say what is missing.",
         patterns: &[
@@ -44,7 +55,9 @@ const TABLE: &[Deliberate] = &[
             "Produce | bad batch compression / codec * | *.error_code | -1 | 2",
             "AlterConfigs | * / a resource twice | reply | silence | *error_code=42 *",
             "IncrementalAlterConfigs | * / unknown operation / * | *.error_code | -1 | 42",
-            "DescribeAcls | bad bodies / * | reply | hang-up | *error_code=54*",
+            "DescribeAcls | bad bodies / * | reply | hang-up | *error_code=42*",
+            "CreateAcls | create acls / any * | *.error_code | -1 | *",
+            "AddPartitionsToTxn | bad bodies / * | reply | silence | *error_code=0*",
             "* | * / unknown isolation | *error_code | -1 | 0",
             "Fetch | fetch limits / * | *.error_code | -1 | 0",
             "SyncGroup | group walk * | reply | silence | *error_code=25 *",
@@ -89,6 +102,7 @@ const TABLE: &[Deliberate] = &[
         why: "A small request cannot ask for a huge reply.",
         patterns: &[
             "DescribeConfigs | describe configs / twice | results[*] | {* | absent",
+            "AddPartitionsToTxn | transaction partitions / again and more | *partition[1] | {* | absent",
             "DescribeGroups | * / twice, with operations | groups[*] | {* | absent",
             "IncrementalAlterConfigs | * / a resource twice | responses[*] | {* | absent",
             "OffsetFetch | fetch commits / repeated* | *partitions[0] | {* | absent",
@@ -121,10 +135,14 @@ const TABLE: &[Deliberate] = &[
         why: "Kafka also lists some that begin after them, which clients pass over.",
         patterns: &["Fetch | transactional reads / 1 from * | *.aborted_transactions[*] | {* | absent"],
     },
+    OCCASIONAL,
     Deliberate {
-        what: "A Produce v11 that arrives after its transaction has ended gets TRANSACTION_ABORTABLE.",
-        why: "It is the answer to any write outside a transaction. Kafka sometimes says INVALID_TXN_STATE.",
-        patterns: &["Produce | transactional writes / late | *.error_code | 48 | 120"],
+        what: "An EndTxn v5 that commits what has been aborted, such as by a timeout, gets PRODUCER_FENCED.",
+        why: "Kafka Streams recovers from it, and dies of Kafka's INVALID_TXN_STATE.",
+        patterns: &[
+            "EndTxn | transaction ends / commits: false / the opposite | error_code | 48 | 90",
+            "EndTxn | transactional ids / a timeout / commit | error_code | 48 | 90",
+        ],
     },
     Deliberate {
         what: "Timestamps below -1 count when the largest is worked out.",
@@ -228,6 +246,14 @@ const TABLE: &[Deliberate] = &[
         ],
     },
     Deliberate {
+        what: "An ACL whose host is a name, and a filter with an unknown operation, are refused.",
+        why: "Neither can ever match, so such a denial would only seem to protect.",
+        patterns: &[
+            "CreateAcls | create acls / a host's name | *.error_code | 0 | 42",
+            "DescribeAcls | * acls / an unknown operation / describe | error_code | 0 | 42",
+        ],
+    },
+    Deliberate {
         what: "An unknown broker setting is refused.",
         why: "Kafka stores a mistyped name and ignores it.",
         patterns: &["IncrementalAlterConfigs | edit broker configs / *=1 | *.error_code | 0 | 40"],
@@ -243,7 +269,10 @@ pub fn excuse(difference: &Difference) -> Option<usize> {
 }
 
 pub fn unused(seen: &BTreeSet<usize>) -> impl Iterator<Item = String> {
-    let unseen = TABLE.iter().enumerate().filter(|(number, _)| !seen.contains(number));
+    let unseen = TABLE
+        .iter()
+        .enumerate()
+        .filter(|(number, entry)| !seen.contains(number) && entry.what != OCCASIONAL.what);
     unseen.map(|(_, entry)| entry.row())
 }
 

@@ -73,7 +73,8 @@ pub fn run(args: Args) -> Result<()> {
     }
 
     let started = Instant::now();
-    let comparison = Comparison { args: &args, versions, brokers: [reference.address(), subject.address()] };
+    let brokers = [&reference, &subject].map(|it| [it.address(), it.listener(scenarios::LISTENER)]);
+    let comparison = Comparison { args: &args, versions, brokers };
     let cases = comparison.versions.cases(args.seed..args.seed.saturating_add(args.seeds), &args.filter);
     let mut findings = comparison.run(&cases);
     let alive = reference.check_alive().and(subject.check_alive());
@@ -105,7 +106,7 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn start(kind: Kind) -> Result<Broker> {
-    let broker = Broker::builder(kind)
+    let broker = scenarios::secure(Broker::builder(kind))
         // Scenarios cannot wait six seconds for each session to end.
         .set("group.min.session.timeout.ms", scenarios::MIN_SESSION_TIMEOUT_MS)
         .set("group.initial.rebalance.delay.ms", 0)
@@ -116,6 +117,7 @@ fn start(kind: Kind) -> Result<Broker> {
         // Compiling and logging would take a core from the brokers and make them look slow to answer.
         .jvm_options(&[&["-Xmx2G"][..], &SHORT_LIVED_JVM].concat())
         .start()?;
+    scenarios::grant_rights(broker.address())?;
     scenarios::await_coordinator(broker.address())?;
     Ok(broker)
 }
@@ -143,7 +145,8 @@ struct Findings {
 struct Comparison<'a> {
     args: &'a Args,
     versions: Versions,
-    brokers: [SocketAddr; 2],
+    /// The open listener of each, and the one with a login.
+    brokers: [[SocketAddr; 2]; 2],
 }
 
 impl Comparison<'_> {

@@ -26,6 +26,7 @@ const IDENTITY: &[&str] = &[
     "member_id",
     "producer_id",
     "api_key",
+    "user",
 ];
 
 /// Lists in which a client may rely on the order.
@@ -37,16 +38,16 @@ const NOW_WITHIN_MS: u64 = 10 * 60 * 1000;
 pub struct Normaliser {
     /// Starts the name of each topic and group of this case, and of no other.
     prefix: String,
-    port: String,
+    ports: [u16; 2],
     topic_ids: HashMap<String, String>,
     /// Numbered as they appear, so two replies agree only if they use their ids in the same places.
     aliases: HashMap<(&'static str, String), usize>,
 }
 
 impl Normaliser {
-    pub fn new(prefix: &str, port: u16) -> Self {
+    pub fn new(prefix: &str, ports: [u16; 2]) -> Self {
         let (topic_ids, aliases) = Default::default();
-        Self { prefix: prefix.to_owned(), port: port.to_string(), topic_ids, aliases }
+        Self { prefix: prefix.to_owned(), ports, topic_ids, aliases }
     }
 
     pub fn learn_topic(&mut self, name: &str, id: Uuid) {
@@ -113,7 +114,10 @@ impl Normaliser {
             "cluster_id" => id("cluster"),
             "producer_id" if number? >= 0 => id("producer"),
             "session_id" if number? != 0 => id("session"),
-            "port" if raw == self.port => Value::atom("<port>"),
+            "port" => Value::atom(format!(
+                "<port {}>",
+                self.ports.iter().position(|it| number == Some((*it).into()))?
+            )),
             "finalized_features_epoch" if number? >= 0 => Value::atom("<epoch>"),
             "log_dir" => Value::atom("<path>"),
             "total_bytes" | "usable_bytes" if number? > 0 => Value::atom("<bytes>"),
@@ -171,6 +175,7 @@ fn drop_other_cases(api: ApiKey, request: &Value, reply: &mut Value) {
     let name_field = match api {
         ApiKey::Metadata | ApiKey::DescribeTopicPartitions | ApiKey::DescribeLogDirs => "name",
         ApiKey::ListGroups => "group_id",
+        ApiKey::DescribeUserScramCredentials => "user",
         ApiKey::ListTransactions => "transactional_id",
         ApiKey::ListConfigResources => "resource_name",
         _ => return,
@@ -206,14 +211,14 @@ mod tests {
             JoinGroupResponseMember::default().with_member_id(id.into()).with_metadata(metadata.into())
         });
         let reply = JoinGroupResponse::default().with_leader(leader.into()).with_members(members.into());
-        Normaliser::new("case-", 1).reply(ApiKey::JoinGroup, &Value::null(), Value::of(&reply))
+        Normaliser::new("case-", [1, 2]).reply(ApiKey::JoinGroup, &Value::null(), Value::of(&reply))
     }
 
     #[test]
     fn a_stored_batch_that_cannot_be_read_is_compared_by_its_bytes() {
         let fetched = |junk: &[u8]| {
             let reply = Value::fields([("records", Value::Bytes(Batch::of(1).around(junk)))]);
-            Normaliser::new("case-", 1).reply(ApiKey::Fetch, &Value::null(), reply)
+            Normaliser::new("case-", [1, 2]).reply(ApiKey::Fetch, &Value::null(), reply)
         };
         assert_eq!(fetched(b"junk"), fetched(b"junk"));
         assert_ne!(fetched(b"junk"), fetched(b"other"));

@@ -77,6 +77,7 @@ pub struct Sent<R> {
 pub struct Session<'a> {
     pub rng: Rng,
     pub client_id: Option<String>,
+    pub login_address: SocketAddr,
     attempt: &'a Attempt<'a>,
     address: SocketAddr,
     chosen_versions: HashMap<i16, i16>,
@@ -91,14 +92,15 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn run(attempt: &'a Attempt<'a>, address: SocketAddr) -> Vec<Part> {
+    pub fn run(attempt: &'a Attempt<'a>, [address, login_address]: [SocketAddr; 2]) -> Vec<Part> {
         let mut session = Session {
             rng: Rng::with_seed(0),
             client_id: None,
+            login_address,
             attempt,
             address,
             chosen_versions: HashMap::new(),
-            normaliser: Normaliser::new(&attempt.prefix, address.port()),
+            normaliser: Normaliser::new(&attempt.prefix, [address.port(), login_address.port()]),
             connection: None,
             last_send: Instant::now(),
             parts_begun: 0,

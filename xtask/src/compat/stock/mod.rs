@@ -42,18 +42,18 @@ pub fn tests() -> Vec<Test> {
 }
 
 /// One JVM that runs tool after tool.
-struct Tools {
+pub struct Tools {
     jvm: Driver,
     bootstrap: String,
 }
 
 impl Tools {
-    fn start(world: &World) -> Result<Tools> {
+    pub fn start(world: &World) -> Result<Tools> {
         Ok(Tools { jvm: world.driver(Library::Java.current())?, bootstrap: world.bootstrap.clone() })
     }
 
     /// Runs a class under `org.apache.kafka.tools`.
-    fn invoke(&mut self, class: &str, arguments: &[&str], stdin: &str) -> Result<Finished> {
+    pub fn invoke(&mut self, class: &str, arguments: &[&str], stdin: &str) -> Result<Finished> {
         let class = format!("org.apache.kafka.tools.{class}");
         self.jvm.ask("tool", json!({"class": class, "arguments": arguments, "stdin": stdin}))
     }
@@ -65,7 +65,7 @@ impl Tools {
     }
 
     /// The stdout of a tool that must succeed.
-    fn run(&mut self, class: &str, arguments: &str) -> Result<String> {
+    pub fn run(&mut self, class: &str, arguments: &str) -> Result<String> {
         self.attempt(class, arguments, "")?.success().with_context(|| format!("{class} {arguments}"))
     }
 }

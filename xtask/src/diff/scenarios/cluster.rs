@@ -6,9 +6,8 @@ use kafka_protocol::messages::describe_topic_partitions_request::{Cursor, TopicR
 use kafka_protocol::messages::list_partition_reassignments_request::ListPartitionReassignmentsTopics;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{
-    ApiKey, DescribeAclsRequest, DescribeClusterRequest, DescribeLogDirsRequest,
-    DescribeTopicPartitionsRequest, FindCoordinatorRequest, ListPartitionReassignmentsRequest,
-    MetadataRequest,
+    ApiKey, DescribeClusterRequest, DescribeLogDirsRequest, DescribeTopicPartitionsRequest,
+    FindCoordinatorRequest, ListPartitionReassignmentsRequest, MetadataRequest,
 };
 use uuid::Uuid;
 
@@ -22,7 +21,6 @@ pub const SCENARIOS: &[Scenario] = &[
     Scenario::new("describe topic partitions", ApiKey::DescribeTopicPartitions, topic_partitions),
     Scenario::new("describe cluster", ApiKey::DescribeCluster, describe_cluster),
     Scenario::new("describe log dirs", ApiKey::DescribeLogDirs, log_dirs),
-    Scenario::new("describe acls", ApiKey::DescribeAcls, acls),
     Scenario::new("list reassignments", ApiKey::ListPartitionReassignments, reassignments),
     Scenario::new("find coordinator", ApiKey::FindCoordinator, find_coordinator),
 ];
@@ -128,21 +126,6 @@ fn log_dirs(s: &mut Session) -> Result<()> {
         s.call(label, &DescribeLogDirsRequest::default().with_topics(topics))?;
     }
     Ok(())
-}
-
-fn acls(s: &mut Session) -> Result<()> {
-    const ANY: i8 = 1;
-    let any = DescribeAclsRequest::default()
-        .with_resource_type_filter(ANY)
-        .with_resource_name_filter(None)
-        .with_pattern_type_filter(ANY)
-        .with_principal_filter(None)
-        .with_host_filter(None)
-        .with_operation(ANY)
-        .with_permission_type(ANY);
-    s.call("any", &any)?;
-    s.call("one topic", &any.with_resource_type_filter(2).with_resource_name_filter(Some(text("t"))))
-        .map(drop)
 }
 
 fn reassignments(s: &mut Session) -> Result<()> {

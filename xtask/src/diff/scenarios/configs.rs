@@ -21,7 +21,7 @@ pub const SCENARIOS: &[Scenario] = &[
 ];
 
 pub const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
+pub const BROKER: i8 = 4;
 const BROKER_LOGGER: i8 = 8;
 const CLIENT_METRICS: i8 = 16;
 pub const GROUP: i8 = 32;

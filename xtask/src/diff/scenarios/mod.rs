@@ -1,5 +1,6 @@
 //! What the brokers are asked. Each file lists its scenarios and ends with the requests it builds.
 
+mod access;
 mod bad_batches;
 mod cluster;
 mod commits;
@@ -20,10 +21,12 @@ mod produce;
 mod protocol;
 mod quotas;
 mod replicas;
+mod rights;
 mod setup;
 mod topics;
 mod transactions;
 mod transactor;
+mod users;
 
 use std::ops::RangeFrom;
 
@@ -36,6 +39,7 @@ use super::session::Session;
 pub use member::MIN_SESSION_TIMEOUT_MS;
 pub use protocol::encodable_versions;
 pub use setup::await_coordinator;
+pub use users::{LISTENER, grant_rights, secure};
 
 type Steps = fn(&mut Session) -> Result<()>;
 
@@ -85,6 +89,8 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         quotas::SCENARIOS,
         cluster::SCENARIOS,
         replicas::SCENARIOS,
+        access::SCENARIOS,
+        rights::SCENARIOS,
         protocol::SCENARIOS,
     ]
     .into_iter()
