@@ -126,9 +126,13 @@ impl Transactions {
         for segment in segments.iter().filter(|_| !range.is_empty()).filter(is_inside) {
             let mut scanner = segment.scan(STREAMING, |entry| entry.offset <= range.start);
             scanner.skip_while(|header, _| header.end_offset() <= range.start)?;
-            while let Some(header) = scanner.peek()?.filter(|header| header.end_offset() <= range.end) {
-                let marker = scanner.next()?.and_then(|batch| batch.marker());
-                found.record(&header, marker, 0).into_iter().for_each(&mut on_abort);
+            // The end is judged only of a batch that is sound, or damage could pass for it.
+            while scanner
+                .peek()?
+                .is_some_and(|it| it.base_offset < range.end || segment.summary.end <= range.end)
+                && let Some(batch) = scanner.next()?.filter(|it| it.header.end_offset() <= range.end)
+            {
+                found.record(&batch.header, batch.marker(), 0).into_iter().for_each(&mut on_abort);
                 found.unsettled.clear();
             }
         }

@@ -124,18 +124,21 @@ fn a_damaged_aborted_index_serves_no_aborted_record_and_is_rebuilt_after_a_read_
 
 #[test]
 fn an_aborted_index_is_not_rebuilt_from_a_damaged_batch() {
+    const LAST_OFFSET_AT: usize = 24;
     const PRODUCER_ID_AT: usize = 43;
-    let (mut broker, mut client, topic) = start(&[], &[]);
-    interleave(&mut client, &topic);
-    broker.stop();
-    let segment = segments(&broker, &topic).remove(0);
-    let mut damaged = fs::read(&segment).unwrap();
-    damaged[PRODUCER_ID_AT] ^= 1;
-    fs::write(&segment, damaged).unwrap();
-    fs::remove_file(segment.with_extension("aborted")).unwrap();
-    crash(&mut broker);
-    super::assert_mentions(&broker.log(), &["is not served", "does not match its checksum"]);
-    assert!(!segment.with_extension("aborted").exists());
+    for place in [LAST_OFFSET_AT, PRODUCER_ID_AT] {
+        let (mut broker, mut client, topic) = start(&[], &[]);
+        interleave(&mut client, &topic);
+        broker.stop();
+        let segment = segments(&broker, &topic).remove(0);
+        let mut damaged = fs::read(&segment).unwrap();
+        damaged[place] ^= 1;
+        fs::write(&segment, damaged).unwrap();
+        fs::remove_file(segment.with_extension("aborted")).unwrap();
+        crash(&mut broker);
+        super::assert_mentions(&broker.log(), &["is not served", "does not match its checksum"]);
+        assert!(!segment.with_extension("aborted").exists());
+    }
 }
 
 #[test]
