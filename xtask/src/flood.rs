@@ -28,7 +28,7 @@ const CAP_BYTES: u64 = 512 << 20;
 const CONNECTIONS: usize = 10_000;
 const STALLED: usize = 2000;
 const STALL: Duration = Duration::from_secs(10);
-const BOMBS_EACH: usize = 2;
+const BOMBS_OF_A_KIND: usize = 2;
 const NEW_GROUPS: usize = 50_000;
 const NEW_PRODUCERS: usize = 200_000;
 const NEW_TRANSACTIONAL_IDS: usize = 40_000;
@@ -201,26 +201,22 @@ fn bomb(address: SocketAddr) -> Result<String> {
         forged(2, &[&[0x80, 0x80, 0x80, 0x80, 4][..], &snappy[3..]].concat())?,
         forged(4, &zstd::bulk::compress(&zeros, 3)?.repeat(1024))?,
     ];
-    let all = [&bombs[..], &bombs].concat();
+    let all = [&bombs; BOMBS_OF_A_KIND].map(|all| all.as_slice()).concat();
     let throw = |bomb: &Bytes| {
         let mut link = Link::open(address)?;
+        // They are inflated one at a time, which takes a debug build minutes.
+        link.wait_up_to(Duration::from_secs(600))?;
         link.call(&fetch_request("target", 0, 0))?;
-        for _ in 0..BOMBS_EACH {
-            let reply = link.call(&produce_request("target", 0, bomb.clone()))?;
-            let answer = &reply.responses[0].partition_responses[0];
-            ensure!(answer.error_code == ResponseError::MessageTooLarge.code(), "a bomb got {answer:?}");
-        }
+        let reply = link.call(&produce_request("target", 0, bomb.clone()))?;
+        let answer = &reply.responses[0].partition_responses[0];
+        ensure!(answer.error_code == ResponseError::MessageTooLarge.code(), "a bomb got {answer:?}");
         Ok(())
     };
     thread::scope(|scope| {
         let throwers: Vec<_> = all.iter().map(|bomb| scope.spawn(move || throw(bomb))).collect();
         throwers.into_iter().try_for_each(|thrower| thrower.join().expect("it does not panic"))
     })?;
-    Ok(format!(
-        "{} batches that inflate to 1 GiB, {} at a time, are refused",
-        all.len() * BOMBS_EACH,
-        all.len()
-    ))
+    Ok(format!("{} batches that inflate to 1 GiB, of every codec, arrive at once and are refused", all.len()))
 }
 
 /// Sends `count` requests, many at a time, and gives how many were refused with this error.

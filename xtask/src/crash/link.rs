@@ -68,6 +68,10 @@ impl Link {
         Ok(Link { socket, replies: Arc::default() })
     }
 
+    pub fn wait_up_to(&self, limit: Duration) -> Result<()> {
+        Ok(self.socket.set_read_timeout(Some(limit))?)
+    }
+
     pub fn send<R: Versioned>(&mut self, request: &R) -> Result<()> {
         let header =
             RequestHeader::default().with_request_api_key(R::KEY).with_request_api_version(R::VERSION);
