@@ -111,7 +111,9 @@ impl Preview {
         if let Some(Status { paused, .. }) = &status
             && plan.keys().any(|partition| paused.covers(&partition.topic, partition.index))
         {
-            notes.push("the group is paused, and stays so until `tidelog resume`".to_owned());
+            let is_only_at_an_end = !paused.all && paused.topics.is_empty();
+            let or_further = if is_only_at_an_end { ", or a replay with a later --until" } else { "" };
+            notes.push(format!("the group is paused, and stays so until `tidelog resume`{or_further}"));
         }
 
         let untimed = plan.iter().filter(|(_, step)| step.time_ms.is_none());

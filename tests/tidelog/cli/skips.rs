@@ -66,3 +66,27 @@ fn a_dismissed_entry_is_gone() {
     shell.ok(&format!("skips billing --dismiss {id}"));
     assert_eq!(shell.json("skips billing"), json!({"skips": []}));
 }
+
+#[test]
+fn the_gaps_that_compaction_leaves_are_no_skips() {
+    let shell = Shell::with_broker(&["log.cleaner.backoff.ms=20"]);
+    shell.ok("topics create prices -c cleanup.policy=compact -c segment.ms=1 -c min.cleanable.dirty.ratio=0");
+    for group in ["reader", "witness"] {
+        shell.ok(&format!("replay {group} --create --topic prices --to-earliest --execute"));
+    }
+    for pair in ["a=1", "b=1", "a=2", "b=2", "a=3", "c=1", "d=1"] {
+        shell.pipe(pair, "produce prices -k =").ok();
+    }
+    eventually("the log is compacted", || {
+        (shell.ok("consume prices --until end") == "2\n3\n1\n1\n").then_some(())
+    });
+    assert_eq!(shell.ok("consume prices --group reader --until end"), "2\n3\n1\n1\n");
+
+    // A move has the progress before it judged at once. The witness shows that the ledger has had its turn.
+    shell.ok("replay reader --to-latest --execute");
+    shell.ok("replay witness --to-latest --execute");
+    let skips = eventually("the witness is entered", || {
+        Some(shell.json("skips")["skips"].clone()).filter(|it| it[0].is_object())
+    });
+    assert_eq!(fields(&skips, &["group"]), json!([["witness"]]));
+}

@@ -82,7 +82,12 @@ impl Case<'_> {
     }
 
     pub(super) fn log(&mut self, event: Event) {
-        self.note(Note::Event(event.id, Some(Entry { event, unjudged: false })));
+        let starts = self.dossier.history.events.get(&event.id).map(|known| known.starts.clone());
+        self.log_entry(Entry { event, unjudged: false, starts: starts.unwrap_or_default() });
+    }
+
+    pub(super) fn log_entry(&mut self, entry: Entry) {
+        self.note(Note::Event(entry.event.id, Some(entry)));
         for id in self.dossier.history.surplus_events() {
             self.note(Note::Event(id, None));
         }

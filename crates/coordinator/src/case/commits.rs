@@ -108,7 +108,11 @@ impl Case<'_> {
         let is_first = mark.and_then(|mark| mark.start.as_ref()).is_some_and(|start| start.is_first);
         let (is_marked, is_guess) = (mark.is_some(), mark.is_some_and(Mark::is_guess));
         let later_ms = self.later_ms();
+        let found = self.group.offsets.get(&part.0, part.1).zip(self.group.occupied_ms);
+        let resumed =
+            found.filter(|(commit, at_ms)| commit.at_ms < *at_ms).map(|(it, at_ms)| (it.offset, at_ms));
         let watch = self.watch(part);
+        watch.resumed = resumed.or(watch.resumed);
         reader.into_iter().for_each(|reader| watch.add_reader(reader));
         watch.look_by(later_ms);
         // A commit that is still below what retention has taken moves nothing.

@@ -306,7 +306,7 @@ impl Case<'_> {
             suspect.map_or(Cause::Reset, |mark| mark.overtaken.map_or(mark.cause, |_| Cause::Retention));
         // One program may commit for another, whose fetches go by another name.
         let has_fetched = hearing.finding.runs_named(&asked.readers).next().is_some();
-        let mut skipped = hearing.unserved(range.clone());
+        let (mut skipped, resumed) = (hearing.unserved(range.clone()), self.watch(&asked.part).resumed);
         for gap in &mut skipped {
             // This leader saw the reader jump, though an earlier one may have served it the gap.
             let runs = hearing.finding.runs_of(&asked.readers);
@@ -317,6 +317,13 @@ impl Case<'_> {
                 hearing.finding.is_complete(gap.start, Some(before.touched_ago_ms))
                     && runs.clone().any(follows)
             });
+            // Or it saw the first members of an empty group begin past their commit.
+            let was_watched = was_watched
+                || resumed.filter(|(commit, _)| *commit == gap.start).is_some_and(|(_, at_ms)| {
+                    let ago_ms = hearing.ago(at_ms);
+                    hearing.finding.is_complete(gap.start, Some(ago_ms))
+                        && runs.clone().any(|run| run.served.start == gap.end && run.began_ago_ms <= ago_ms)
+                });
             if suspect.is_none() && !hearing.is_complete(gap.start) && !was_watched {
                 gap.start = hearing.finding.watched_from().clamp(gap.start, gap.end);
             }

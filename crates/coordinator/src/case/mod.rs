@@ -26,7 +26,7 @@ use tidelog_wire::Offset;
 use crate::dossier::watch::Mark;
 use crate::dossier::{Dossier, Note};
 use crate::membership::{Membership, Step};
-use crate::{Committed, Effects, KnownTopic, Limits, Now, Offsets, OwnRecord, Part, Record};
+use crate::{Committed, Effects, GroupState, KnownTopic, Limits, Now, Offsets, OwnRecord, Part, Record};
 
 #[derive(Debug)]
 pub(crate) struct Group {
@@ -38,12 +38,15 @@ pub(crate) struct Group {
     pub counted_bytes: usize,
     /// What it counts for in the node's room.
     pub weight: usize,
+    /// When a member last joined it while it was empty, if this coordinator saw that.
+    pub occupied_ms: Option<i64>,
 }
 
 impl Group {
     pub fn new(id: Arc<str>) -> Self {
         Self {
             membership: Membership::new(id),
+            occupied_ms: None,
             offsets: Offsets::default(),
             wake_at_ms: None,
             counted_bytes: 0,
@@ -80,7 +83,12 @@ impl Case<'_> {
 
     fn on_members_alone<T>(&mut self, rule: impl FnOnce(&mut Membership, &mut Step<'_>) -> T) -> T {
         let (now, limits, helm) = (self.now, self.limits, &self.dossier.helm);
-        rule(&mut self.group.membership, &mut Step { now, limits, helm, effects: self.effects })
+        let was_empty = self.group.membership.state() == GroupState::Empty;
+        let result = rule(&mut self.group.membership, &mut Step { now, limits, helm, effects: self.effects });
+        if was_empty && self.group.membership.state() != GroupState::Empty {
+            self.group.occupied_ms = Some(now.wall_ms);
+        }
+        result
     }
 
     pub fn note(&mut self, note: Note) {

@@ -107,10 +107,16 @@ impl Case<'_> {
             self.store(part, Some(committed));
         }
         if !moves.is_empty() {
-            let known = self.dossier.history.events.get(&id).map(|entry| entry.event.clone());
-            let mut event = known.unwrap_or_else(|| self.event(EventKind::Reset, Some(origin.actor("")), ""));
-            event.moves.extend(moves);
-            self.note(Note::Event(id, Some(Entry { event, unjudged: true })));
+            let mut entry = self.dossier.history.events.get(&id).cloned().unwrap_or_else(|| {
+                let event = self.event(EventKind::Reset, Some(origin.actor("")), "");
+                Entry { event, unjudged: true, starts: Default::default() }
+            });
+            let firsts = moves.iter().filter(|step| step.from.is_none()).map(part_of);
+            entry.starts.extend(
+                firsts.filter_map(|part| Some((part.clone(), self.dossier.marks.get(&part)?.earliest()?))),
+            );
+            entry.event.moves.extend(moves);
+            self.note(Note::Event(id, Some(entry)));
         }
         self.dossier.audit_by(run.due_ms);
         self.dossier.outsiders.unjudged.insert(id, run);

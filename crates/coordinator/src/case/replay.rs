@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use tidelog_wire::extension::history::{Actor, Event, EventKind};
+use tidelog_wire::extension::skips::Cause;
 use tidelog_wire::extension::steering::{Stage, StartReplay, Underway};
 use tidelog_wire::{ErrorCode, LeaderEpoch, Offset, Refusal};
 use uuid::Uuid;
@@ -11,6 +12,8 @@ use uuid::Uuid;
 use super::chronicle::{move_of, part_of};
 use super::{Bounds, Case};
 use crate::dossier::helm::{Aim, End, Guard, Replay};
+use crate::dossier::history::Entry;
+use crate::dossier::watch::Mark;
 use crate::{Committed, Findings, GroupState, Hollows, Part, Surroundings};
 
 /// Keeps the batch of a replay within what a commit may write.
@@ -100,9 +103,9 @@ impl Case<'_> {
         match steering.replay.as_ref().map(|other| &other.about) {
             _ if self.outcome_of(token).is_some() => return Ok(()),
             Some(same) if same.token == token => return Ok(()),
-            Some(Underway { how, by, .. }) => {
+            Some(Underway { by, .. }) => {
                 let cause = format!(
-                    "Another replay is under way: {how}, by '{}' on {}.",
+                    "Another replay is under way, by '{}' on {}.",
                     by.user,
                     by.host.trim_start_matches('/')
                 );
@@ -142,8 +145,14 @@ impl Case<'_> {
         self.close_set_aside();
 
         let (mut moves, mut is_freed, rewound_from) = (Vec::new(), false, self.rewound_from());
-        for (part, aim) in replay.aims {
+        let (mut starts, starts_before) = (BTreeMap::new(), self.starts_before_moves());
+        for (part, mut aim) in replay.aims {
             self.meet_topic(&part.0, aim.topic);
+            // The log may have grown during the drain, and a member may have read that.
+            let late =
+                self.group.offsets.get(&part.0, part.1).filter(|it| it.at_ms >= replay.about.started_ms);
+            aim.log.end = late.filter(|_| was_withheld).map_or(aim.log.end, |it| it.offset.max(aim.log.end));
+            let start = self.dossier.marks.get(&part).and_then(Mark::earliest);
             let (stored, held) = (self.committed(&part), self.release_guard(&part));
             let from = held.or(stored);
             let to = if replay.steps_over { aim.to.max(stored) } else { aim.to };
@@ -159,6 +168,12 @@ impl Case<'_> {
             let announced = self.dossier.marks.get(&part).and_then(|mark| mark.overtaken);
             self.watch(&part).hollows = aim.hollows.clone();
             self.account_for_move(&part, stored, to, self.now.wall_ms, &aim.log, true);
+            starts.extend(start.filter(|_| from.is_none()).map(|start| (part.clone(), start)));
+            if let Some(start) = starts_before.get(&part).copied().flatten().filter(|_| to.is_none()) {
+                let mark =
+                    Mark { was_read: true, ..Mark::new(self.now.wall_ms, Some(start), Cause::NoCommit) };
+                self.set_mark(&part, Some(mark));
+            }
             if let Some(overtaken) = aim.overtaken.max(announced).filter(|it| to.is_some_and(|to| to < it.to))
             {
                 self.overtake(&part, overtaken);
@@ -192,16 +207,29 @@ impl Case<'_> {
                 (from.is_none() && !replay.steps_over).then_some((Offset(0), aim.log.end)).or(earlier);
             if was_running {
                 self.begin_probation(&part);
+                // Where a group without a commit began is a guess, which may lie past the bad record.
+                let old = old.filter(|_| from.is_some() || !replay.steps_over);
                 steering.guards.insert(part, Guard { old, earlier, to, generation });
             }
         }
         let Underway { token, how, by, .. } = replay.about;
-        self.log(Event { token: Some(token), moves, ..self.event(EventKind::Replay, Some(by), &how) });
+        let event = Event { token: Some(token), moves, ..self.event(EventKind::Replay, Some(by), &how) };
+        self.log_entry(Entry { event, unjudged: false, starts });
         self.forget_unread_topics();
         match was_withheld || is_freed {
             true => self.redirect(Stage::HandingBack, |stored| *stored = steering),
             false => self.change_steering(|stored| *stored = steering),
         }
+    }
+
+    /// Where each partition was to go on when a move last gave it its first commit, if it had been started by then.
+    fn starts_before_moves(&self) -> BTreeMap<Part, Option<Offset>> {
+        let mut starts = BTreeMap::new();
+        for Entry { event, starts: known, .. } in self.dossier.history.events.values() {
+            let firsts = event.moves.iter().filter(|step| step.from.is_none()).map(part_of);
+            starts.extend(firsts.map(|part| (part.clone(), known.get(&part).copied())));
+        }
+        starts
     }
 
     /// Where each partition was before its last move, if that took it back.

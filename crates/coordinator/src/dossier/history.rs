@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use tidelog_wire::Offset;
 use tidelog_wire::extension::history::{Checkpoint, Event, Position};
 
+use crate::Part;
+
 const MAX_EVENTS: usize = 100;
 /// The two newest events are kept whatever their size.
 const MAX_MOVES: usize = 20_000;
@@ -19,6 +21,8 @@ pub struct Entry {
     pub event: Event,
     /// Commits from outside the group, which may yet turn out to be a consumer's progress.
     pub unjudged: bool,
+    /// Where the moved partitions that had no commit were to go on. An undo brings that back.
+    pub starts: BTreeMap<Part, Offset>,
 }
 
 #[derive(Debug, Default)]

@@ -149,6 +149,8 @@ pub struct Watch {
     pub is_unchecked: bool,
     /// The latest moves: from each offset on, only deliveries since its time count.
     pub moves: Vec<(Offset, i64)>,
+    /// The commit that members found who joined the empty group, and when they joined.
+    pub resumed: Option<(Offset, i64)>,
     /// As the leader last gave them.
     pub hollows: Hollows,
     /// When a look last became urgent. Later looks come ever more seldom.

@@ -261,3 +261,46 @@ fn after_its_offsets_are_deleted_a_partition_no_longer_counts_as_added() {
     scene.metadata.partitions = 2;
     assert_eq!(scene.start().1, None);
 }
+
+#[test]
+fn what_a_member_reads_and_commits_while_a_replay_waits_for_it_is_no_skip() {
+    let mut scene = Scene::new(0..100);
+    let mut app = scene.read_to(90);
+    scene.ledger();
+    scene.replay(100).unwrap();
+    scene.log.end = 110;
+    scene.fetch(&app, 90..110);
+    scene.commit(&app, 110);
+    assert!(!scene.rebalance(&mut app) && scene.rebalance(&mut app));
+    assert_eq!((scene.committed(), scene.ledger()), (Some(100), vec![]));
+}
+
+#[test]
+fn a_seek_at_a_start_is_entered_although_the_leader_is_newer_than_the_commit() {
+    let mut scene = Scene::new(0..100);
+    let app = scene.read_to(10);
+    scene.ledger();
+    scene.stop(app);
+    scene.elect();
+    scene.pass(1000);
+    let (app, _) = scene.start();
+    scene.fetch(&app, 100..100);
+    scene.commit(&app, 100);
+    assert_eq!(scene.ledger(), [(10..100, Cause::Reset, false)]);
+}
+
+#[test]
+fn undoing_a_first_commit_brings_back_where_the_group_began() {
+    for (start, told) in [(StartPosition::Client, None), (StartPosition::FirstAssignment, Some(5))] {
+        let mut scene = after_a_first_life(start, 5);
+        scene.ledger();
+        scene.replay(2).unwrap();
+        scene.aim(None, None, false).unwrap();
+        scene.pass(100);
+        let (app, offset) = scene.start();
+        assert_eq!(offset, told);
+        scene.fetch(&app, told.unwrap_or(11)..11);
+        let skipped = Vec::from_iter(scene.ledger().into_iter().map(|(range, cause, _)| (range, cause)));
+        assert_eq!(skipped, Vec::from_iter(told.is_none().then_some((5..11, Cause::NoCommit))));
+    }
+}

@@ -174,3 +174,14 @@ fn after_a_move_forward_only_a_commit_below_the_target_is_kept_out() {
     scene.commit(&app, 51);
     assert_eq!(scene.committed(), Some(51));
 }
+
+#[test]
+fn a_commit_in_hand_does_not_bring_a_new_group_back_to_its_poison_record() {
+    let mut scene = Scene::new(0..20);
+    let (mut app, _) = scene.start();
+    scene.aim(Some(8), None, true).unwrap();
+    assert!(!scene.rebalance(&mut app) && scene.rebalance(&mut app));
+    assert_eq!(scene.offset_for(&app), Some(8));
+    scene.commit(&app, 7);
+    assert_eq!(scene.committed(), Some(8));
+}

@@ -186,15 +186,15 @@ impl Scene {
     }
 
     pub fn replay_until(&mut self, to: i64, until: Option<i64>) -> Result<(), Refusal> {
-        let target = Target {
-            topic: TOPIC.into(),
-            partition: self.part().1,
-            to: Some(Offset(to)),
-            until: until.map(Offset),
-        };
-        let token = Uuid::from_u64_pair(self.world.log.len() as u64 + 1, to as u64);
-        let call =
-            StartReplay { group: GROUP.into(), token, targets: vec![target], ..StartReplay::default() };
+        self.aim(Some(to), until, false)
+    }
+
+    /// With no target, the commit is deleted.
+    pub fn aim(&mut self, to: Option<i64>, until: Option<i64>, steps_over: bool) -> Result<(), Refusal> {
+        let token = Uuid::from_u64_pair(self.world.log.len() as u64 + 1, to.unwrap_or(-1) as u64);
+        let (to, until) = (to.map(Offset), until.map(Offset));
+        let targets = vec![Target { topic: TOPIC.into(), partition: self.part().1, to, until }];
+        let call = StartReplay { group: GROUP.into(), token, targets, steps_over, ..StartReplay::default() };
         let request = ReplayRequest::new(&call, Actor::default(), &self.bounds(), &self.metadata)?;
         self.order(Order::Replay(Box::new(request)))
     }
