@@ -23,9 +23,6 @@ pub enum Action {
         principal: Option<String>,
     },
     /// Allow or deny operations
-    #[command(after_help = "Examples:
-  tidelog acls add --allow-principal shop --producer --topic orders
-  tidelog acls add --allow-principal billing --consumer --topic orders --group billing")]
     Add(Rules),
     /// Remove the ACLs that the same flags would add
     Remove(Rules),

@@ -22,8 +22,6 @@ pub enum Action {
     /// Show the rules, and what is firing
     List,
     /// Add a rule: one condition, and one receiver
-    #[command(after_help = "Example:
-  tidelog alerts add billing-behind --group 'billing*' --lag 1000 --for 5m --webhook https://example.com/hook")]
     Add(Box<RuleArgs>),
     /// Remove a rule. Its alerts resolve
     Remove { name: String },

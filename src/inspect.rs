@@ -19,10 +19,6 @@ use crate::serve::explain;
 use crate::time::stamp;
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  tidelog inspect check --data-dir /var/lib/tidelog
-  tidelog inspect dump orders 0 --from 1200 --until 1300 --records
-  tidelog inspect cut orders 0 --execute")]
 pub struct Args {
     /// The data directory of a node that is stopped
     #[arg(long, global = true, value_name = "DIR", default_value = "./tidelog-data")]

@@ -9,6 +9,7 @@ mod consume;
 mod demo;
 mod failure;
 mod groups;
+mod help;
 mod history;
 mod inspect;
 mod lag;
@@ -32,6 +33,7 @@ mod time;
 mod topics;
 mod users;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -93,10 +95,18 @@ enum Command {
     /// List, add and remove the rules on who may do what
     #[command(subcommand)]
     Acls(Box<acls::Action>),
+    /// Print the script with which a shell completes these commands
+    Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command into a directory
+    ManPages { directory: PathBuf },
+}
+
+fn program() -> clap::Command {
+    help::with_examples(Cli::command())
 }
 
 fn main() -> ExitCode {
-    let matches = Cli::command().get_matches();
+    let matches = program().get_matches();
     let Cli { mut options, command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     options.subcommand = matches.subcommand_name().unwrap_or_default().to_owned();
     let outcome = match command {
@@ -120,6 +130,8 @@ fn main() -> ExitCode {
         Command::Cluster(action) => run_client(cluster::run(action, &options)),
         Command::Perf(args) => serve::on_all_cores(perf::run(args, &options)),
         Command::Inspect(args) => inspect::run(args, options.json),
+        Command::Completions { shell } => help::completions(shell, program()),
+        Command::ManPages { directory } => help::man_pages(&directory, program()),
     };
     outcome.map_or_else(failure::report, |()| ExitCode::SUCCESS)
 }

@@ -27,10 +27,6 @@ const GAP_PAUSE: Duration = Duration::from_millis(250);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  tidelog lag
-  tidelog lag billing --watch
-  tidelog lag --watch --json --brief --interval 30s >> lag.ndjson")]
 pub struct Args {
     /// Show this group, with its partitions
     group: Option<String>,

@@ -30,10 +30,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const WINDOWS: std::ops::RangeInclusive<Duration> = Duration::from_millis(600)..=Duration::from_secs(3600);
 
 #[derive(clap::Args)]
-#[command(after_help = "It only reads from the cluster.
-
-Example:
-  tidelog monitor -b kafka-1:9092 --http 0.0.0.0:9308 --rules alerts.txt")]
+#[command(after_help = "It only reads from the cluster.")]
 pub struct Args {
     /// Where the console, metrics and the API are served
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9308")]

@@ -5,4 +5,5 @@ mod broker;
 mod cli;
 mod cluster;
 mod lag;
+mod promises;
 mod support;

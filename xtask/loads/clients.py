@@ -288,17 +288,20 @@ class Crowd:
             return False
         return True
 
+    def subscribe(self, consumer: Any) -> set[int]:
+        owned: set[int] = set()
+        consumer.subscribe(
+            [self.topic],
+            on_assign=lambda _, given: owned.update(it.partition for it in given),
+            on_revoke=lambda _, taken: owned.difference_update(it.partition for it in taken),
+        )
+        return owned
+
     def admit(self, newcomers: int, partitions: int) -> float:
         """Gives the time until every member has an equal share, and no partition has two owners."""
         start = time.monotonic()
         for consumer in self.consumers[len(self.owned) :][:newcomers]:
-            owned: set[int] = set()
-            self.owned.append(owned)
-            consumer.subscribe(
-                [self.topic],
-                on_assign=lambda _, given, owned=owned: owned.update(it.partition for it in given),
-                on_revoke=lambda _, taken, owned=owned: owned.difference_update(it.partition for it in taken),
-            )
+            self.owned.append(self.subscribe(consumer))
         share = partitions // len(self.owned)
         while any(len(owned) != share for owned in self.owned) or len(set().union(*self.owned)) < partitions:
             if time.monotonic() > start + TIMEOUT_S:

@@ -45,6 +45,7 @@ impl fmt::Display for Kind {
 pub struct Builder {
     kind: Kind,
     profile: Profile,
+    program: Option<PathBuf>,
     data_dir: Option<PathBuf>,
     settings: BTreeMap<String, String>,
     environment: Vec<(OsString, OsString)>,
@@ -103,6 +104,12 @@ impl Builder {
     /// Which build of Tidelog to run; the dev build unless told.
     pub fn profile(mut self, profile: Profile) -> Self {
         self.profile = profile;
+        self
+    }
+
+    /// Runs this Tidelog in place of a build.
+    pub fn program(mut self, path: impl Into<PathBuf>) -> Self {
+        self.program = Some(path.into());
         self
     }
 
@@ -166,7 +173,7 @@ impl Builder {
     }
 
     fn tidelog_command(&self, data_dir: &Path, listen: &str, http: SocketAddr) -> Result<Command> {
-        let binary = workspace::tidelog_binary(self.profile)?;
+        let binary = self.program.clone().map_or_else(|| workspace::tidelog_binary(self.profile), Ok)?;
         let mut command = Command::new(if self.limits.is_empty() { &binary } else { Path::new("prlimit") });
         if !self.limits.is_empty() {
             command.args(&self.limits).arg(&binary);
@@ -247,6 +254,7 @@ impl Broker {
         Builder {
             kind,
             profile: Profile::Dev,
+            program: None,
             data_dir: None,
             settings: BTreeMap::new(),
             environment: Vec::new(),

@@ -1,10 +1,10 @@
-//! Java, Python and Node.js packages, installed into the tool cache from the files that pin them.
+//! Java, Python and Node.js packages, installed into the tool cache from the files that pin them, and Debian's programs.
 
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::{process, workspace};
 
@@ -43,4 +43,23 @@ pub fn node_modules(package: &str) -> Result<PathBuf> {
         process::output(npm.current_dir(directory)).map(drop)
     })?;
     Ok(installed.join("node_modules"))
+}
+
+/// Each is a program and the package that has it. Only those that are missing are installed.
+pub fn debian_programs(wanted: &[(&str, &str)]) -> Result<()> {
+    // An ordinary user's PATH often lacks the last two.
+    let path = format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or_default());
+    let is_missing = |program: &str| !std::env::split_paths(&path).any(|it| it.join(program).is_file());
+    let packages: Vec<_> = wanted.iter().filter(|(program, _)| is_missing(program)).map(|it| it.1).collect();
+    let apt = |arguments: &[&str]| {
+        let mut command = Command::new(if rustix::process::geteuid().is_root() { "env" } else { "sudo" });
+        process::output(command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]).args(arguments))
+    };
+    if !packages.is_empty() {
+        eprintln!("installing {}", packages.join(" "));
+        apt(&["update"])
+            .and_then(|_| apt(&[&["install", "-y", "--no-install-recommends"], &packages[..]].concat()))
+            .with_context(|| format!("cannot install {}; install that by hand", packages.join(" ")))?;
+    }
+    Ok(())
 }

@@ -4,10 +4,13 @@ mod bench;
 mod chaos;
 mod compat;
 mod console;
+mod containers;
 mod crash;
 mod diff;
+mod dist;
 mod flood;
 mod fuzz;
+mod generated;
 mod lag;
 mod lint;
 mod local_cluster;
@@ -26,6 +29,8 @@ enum Chore {
     Chaos(chaos::Args),
     /// Run three nodes on this machine until Ctrl-C
     Cluster(local_cluster::Args),
+    /// Run the Dockerfile's commands with the Compose files' and the StatefulSet's variables, as plain processes
+    Containers(containers::Args),
     /// Kill a broker under load, or cut its power, and check that nothing acknowledged is lost
     Crash(crash::Args),
     /// Send the same requests to Tidelog and to Apache Kafka, and compare the replies
@@ -34,6 +39,12 @@ enum Chore {
     Flood,
     /// Feed the parsers made-up input under cargo-fuzz
     Fuzz(fuzz::Args),
+    /// Make a release archive and a Debian package, then unpack and run each
+    Dist(dist::Args),
+    /// Write docs/reference from the code, and add what is new to tests/interface.txt
+    Docs,
+    /// Add a data directory in today's format to tests/data, which every later release must open
+    KeepData { name: String },
     /// Run real clients and Kafka's tools against a broker
     Compat(compat::Args),
     /// Drive the console in headless Chromium, and take screenshots of it
@@ -55,10 +66,14 @@ fn main() -> anyhow::Result<()> {
         Chore::Bench(args) => bench::run(args),
         Chore::Chaos(args) => chaos::run(args),
         Chore::Cluster(args) => local_cluster::run(args),
+        Chore::Containers(args) => containers::run(args),
         Chore::Crash(args) => crash::run(args),
         Chore::Diff(args) => diff::run(args),
         Chore::Flood => flood::run(),
         Chore::Fuzz(args) => fuzz::run(args),
+        Chore::Dist(args) => dist::run(args),
+        Chore::Docs => generated::docs(),
+        Chore::KeepData { name } => generated::keep_data(&name),
         Chore::Compat(args) => compat::run(args),
         Chore::Lag(args) => lag::run(args),
         Chore::Console(args) => console::run(args),

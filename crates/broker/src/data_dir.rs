@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tidelog_wire::BrokerId;
 use uuid::Uuid;
 
-use crate::Error;
+use crate::{Error, space};
 
 const FORMAT: u32 = 1;
 const IDENTITY: &str = "identity";
@@ -52,6 +52,11 @@ impl DataDir {
                 format!("{} belongs to Apache Kafka, whose files Tidelog does not read", path.display());
             return Err(Error::new(cause, "give Tidelog a directory of its own with --data-dir"));
         }
+        if let Ok(bytes) = fs::read(path.join(IDENTITY)) {
+            // A newer format is refused before anything is written.
+            parse_identity(path, &String::from_utf8_lossy(&bytes))?;
+        }
+        space::draw_on_reserve(path);
         fs::create_dir_all(path).map_err(unusable(path))?;
         let lock = lock(path)?;
         let Identity { node, id, former_id, cluster } = match fs::read(path.join(IDENTITY)) {

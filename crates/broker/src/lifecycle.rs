@@ -22,7 +22,7 @@ use crate::http::{Entrance, Readiness};
 use crate::listeners::Address;
 use crate::node::Node;
 use crate::peers::{Handoffs, Identity, RaftDialer};
-use crate::space::{self, Space};
+use crate::space::Space;
 use crate::upkeep::{Upkeep, retention, warden};
 use crate::{Config, Error, clock, connection, groups, http, lag, queries, replication, transactions};
 
@@ -57,7 +57,9 @@ impl Broker {
     }
 
     async fn start_unless_halted(config: Arc<Config>, halt: Halt) -> Result<Self, Error> {
-        space::draw_on_reserve(&config.data_dir);
+        if config.layers().flag("io.portable") {
+            tidelog_platform::use_fallbacks();
+        }
         let mut data_dir = DataDir::open(&config.data_dir, config.node_id)?;
         let (mut sockets, mut endpoints) = (Vec::new(), Vec::new());
         for listener in &config.listeners {

@@ -4,17 +4,21 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::Path;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit};
 use tidelog_cluster::settings::{Layers, items};
 
 use crate::Error;
 
 /// For other nodes, HTTP, the metadata and files that are being made or synced.
 const SPARE_HANDLES: usize = 1536;
+const ASSUMED_MEMORY_BYTES: usize = 4 << 30;
 
 #[derive(Clone, Debug)]
 pub struct Limits {
     pub connections: usize,
+    /// What each connection may buffer outside `queued_bytes`.
+    pub free_bytes: usize,
+    pub logins: usize,
     connections_per_address: usize,
     overrides: HashMap<IpAddr, usize>,
     /// For requests that are still arriving, and as much again for replies that wait for their readers.
@@ -30,16 +34,14 @@ pub struct Limits {
 impl Limits {
     /// It raises the process's limit on open files as far as it may.
     pub fn of(settings: Layers<'_>) -> Result<Self, Error> {
-        let limit = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-        let handles = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |files| files as usize);
-        Self::within(settings, memory_bytes(), handles)
+        Self::within(settings, memory_bytes(), tidelog_platform::raise_file_limit())
     }
 
     fn within(settings: Layers<'_>, memory: usize, handles: usize) -> Result<Self, Error> {
         let or = |name, default: usize| settings.optional(name).unwrap_or(default);
         let handles = handles - SPARE_HANDLES.min(handles / 4);
-        let connections = or("max.connections", memory / (32 << 10)).min(handles / 5 * 4);
+        let connections = or("max.connections", (memory / (32 << 10)).min(16_384).max(memory / (128 << 10)));
+        let connections = connections.min(handles / 5 * 4);
         let pair = |item: &str| {
             let (address, count) = item.rsplit_once(':')?;
             Some((
@@ -55,6 +57,8 @@ impl Limits {
         });
         Ok(Self {
             connections,
+            free_bytes: (memory / 4 / connections.max(1)).clamp(8 << 10, 32 << 10),
+            logins: or("max.pending.logins", memory / (1 << 20)),
             connections_per_address: or("max.connections.per.ip", connections - connections / 10),
             overrides: overrides.collect::<Result<_, _>>()?,
             queued_bytes: match settings.optional::<i64>("queued.max.request.bytes") {
@@ -82,8 +86,7 @@ impl Limits {
 
 /// The least of the machine's memory, a container's and the process's own limits.
 fn memory_bytes() -> usize {
-    let machine = rustix::system::sysinfo();
-    let machine = (machine.totalram as usize).saturating_mul(machine.mem_unit as usize);
+    let machine = tidelog_platform::memory_bytes().unwrap_or(ASSUMED_MEMORY_BYTES);
     let own = [Resource::Data, Resource::As].into_iter().filter_map(|resource| getrlimit(resource).current);
     let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     own.map(|bytes| bytes as usize)

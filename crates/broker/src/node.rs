@@ -46,6 +46,8 @@ pub struct Node {
     pub sessions: Sessions,
     pub budget: Budget,
     pub gate: Arc<Gate>,
+    /// The connections that are logging in.
+    pub lobby: tidelog_transport::Lobby,
     pub accounts: parking_lot::Mutex<Accounts>,
     /// Held by work that may inflate a huge batch, so that the memory for that is needed only once.
     pub inflating: Semaphore,
@@ -85,6 +87,7 @@ impl Node {
             sessions: Sessions::new(settings.number("max.incremental.fetch.session.cache.slots")),
             budget: Budget::new(config.limits.queued_bytes),
             gate: Gate::new(config.limits.clone(), disk),
+            lobby: tidelog_transport::Lobby::new(config.limits.logins),
             accounts: Default::default(),
             inflating: Semaphore::new(1),
             hashing: Semaphore::new(1),

@@ -144,7 +144,7 @@ impl Group {
         }
         if newly_lost > 0 {
             let description = format!("{} deleted before being read", human::counted(newly_lost, "offset"));
-            self.last_loss = Some(Skip { at: Time(now_ms), description });
+            self.last_loss = Some(Skip { at: Time(now_ms), topic: None, description });
         }
         if let Some(skip) = self.latest_skip(seen).filter(|skip| skip.at > self.last_skip) {
             self.last_skip = skip.at;

@@ -75,6 +75,8 @@ pub struct Ledger {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Skip {
     pub at: Time,
+    /// The one that the description names, if it does.
+    pub topic: Option<String>,
     pub description: String,
 }
 

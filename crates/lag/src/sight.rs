@@ -10,7 +10,8 @@ impl GroupReport {
     /// Totals are of what is left. Sentences may name any topic, so they go.
     pub fn narrowed(self: Arc<Self>, is_visible: impl Fn(&str) -> bool) -> Arc<Self> {
         let topics = Vec::from_iter(self.topics.iter().filter(|it| is_visible(&it.topic)).cloned());
-        if topics.len() == self.topics.len() {
+        let skipped = self.last_skip.as_ref().and_then(|skip| skip.topic.as_deref());
+        if topics.len() == self.topics.len() && skipped.is_none_or(&is_visible) {
             return self;
         }
         let partitions = Vec::from_iter(self.partitions.iter().filter(|it| is_visible(&it.topic)).cloned());

@@ -3,6 +3,7 @@
 //! TLS is set up by Kafka's `ssl.*` keys, from PEM files. A file that changes is read again for the next
 //! connection.
 
+mod lobby;
 mod pem;
 mod settings;
 mod stream;
@@ -10,6 +11,7 @@ mod subject;
 mod tls;
 mod verifier;
 
+pub use lobby::Lobby;
 pub use settings::{ClientAuth, Protocol, Settings};
 pub use stream::{Reader, Stream, Writer};
 pub use tls::{Acceptor, Connector};

@@ -1,6 +1,7 @@
 //! Accepts HTTP connections, with or without TLS, and bounds what one may cost before it is known.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -8,14 +9,14 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tidelog_transport::{Acceptor, Stream};
+use tidelog_transport::{Acceptor, Lobby, Stream};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::Visitor;
 
-/// Further ones wait to be accepted.
+/// Beyond these, the address that has the most loses its oldest.
 const MAX_CONNECTIONS: usize = 1024;
 /// For a TLS handshake, and then for the head of each request.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -25,11 +26,14 @@ const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// It never returns. Dropping it ends the connections too.
 pub async fn serve(listener: TcpListener, tls: Option<Acceptor>, routes: Router) {
-    let mut connections = JoinSet::new();
+    let (mut connections, lobby) = (JoinSet::new(), Arc::new(Lobby::new(MAX_CONNECTIONS)));
     loop {
         tokio::select! {
-            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((socket, from)) => drop(connections.spawn(converse(socket, from, tls.clone(), routes.clone()))),
+            accepted = listener.accept() => match accepted {
+                Ok((socket, from)) => {
+                    let (lobby, conversation) = (lobby.clone(), converse(socket, from, tls.clone(), routes.clone()));
+                    connections.spawn(async move { lobby.hold(from.ip(), conversation).await });
+                }
                 Err(_) => sleep(ACCEPT_RETRY_DELAY).await,
             },
             Some(_) = connections.join_next() => {}

@@ -139,3 +139,27 @@ fn settings_that_contradict_each_other_are_refused_at_start() {
     let command = broker.command();
     assert_mentions(&refusal(broker, command), &["must not be above max.compaction.lag.ms"]);
 }
+
+#[test]
+fn without_the_calls_that_only_linux_has_a_large_log_is_served_and_outlives_a_kill() {
+    let (mut broker, mut client, topic) = super::start(&["io.portable=true"], &[]);
+    let values: Vec<_> = (0..12).map(|number: u8| number.to_string().repeat(300_000)).collect();
+    values.iter().for_each(|value| _ = client.produce(&topic, 0, &plain(&[value])).unwrap());
+    assert!(values_in(&client.read_log(&topic, 0)) == values);
+    broker.restart();
+    assert!(values_in(&broker.client().read_log(&topic, 0)) == values);
+}
+
+#[test]
+fn the_variables_of_apaches_image_count_only_in_a_container() {
+    for (flags, partitions) in [(&[][..], 1), (&["--container"], 3)] {
+        let mut broker = Broker::prepare(&[]);
+        let mut command = broker.command();
+        command.args(flags).env("KAFKA_NUM_PARTITIONS", "3").env("KAFKA_HEAP_OPTS", "-Xmx1G");
+        broker.spawn(command);
+        assert!(broker.await_ready());
+        let shell = crate::cli::shell::Shell::aimed_at(broker.address());
+        assert_eq!(shell.json("topics create orders")["partitions"], partitions);
+        assert_eq!(broker.log().contains("KAFKA_HEAP_OPTS"), partitions == 3);
+    }
+}

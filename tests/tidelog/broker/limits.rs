@@ -155,3 +155,33 @@ fn new_transactional_ids_are_refused_at_the_limit_and_further_partitions_at_twic
     assert_eq!(outcome(client.ask(&init).error_code), Err(ErrorCode::PolicyViolation));
     assert_eq!(Transactor::start(&mut client, "running", 60_000).id, running.id);
 }
+
+#[test]
+fn a_flood_of_groups_with_long_names_stops_no_running_group() {
+    let (broker, mut client, topic) = start(&["group.members.max.bytes=100000"], &[]);
+    let mut member = Member::new(&broker).found_group();
+    for length in [10_000, 100] {
+        let mut commit =
+            |number: u32| client.commit(&requests::commit(&format!("{number:0length$}"), &topic, 0, 0));
+        assert_eq!((0..1000).find_map(|number| commit(number).err()), Some(ErrorCode::GroupMaxSizeReached));
+    }
+    member.metadata = "changed";
+    member.join();
+    assert_eq!(member.lead(&[(&member.id.clone(), "all")]), "all");
+}
+
+#[test]
+fn a_crowd_that_never_logs_in_loses_its_oldest_connections() {
+    let broker = Broker::start(&[
+        "listeners=SASL_PLAINTEXT://127.0.0.1:0",
+        "max.pending.logins=2",
+        "connection.login.timeout.ms=600000",
+    ]);
+    let arrive = |_| {
+        let mut client = broker.client();
+        assert_eq!(client.call(0, &kafka_protocol::messages::ApiVersionsRequest::default()).error_code, 0);
+        client
+    };
+    let [mut first, second, _third] = [0; 3].map(arrive);
+    assert!(first.read_frame().is_none() && second.is_quiet());
+}

@@ -1,6 +1,5 @@
 //! `inspect`.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +9,7 @@ use super::replays::fields;
 use super::shell::{Ran, Shell, lines};
 use crate::support::Broker;
 use crate::support::batches::plain;
-use crate::support::files::{flip, segments};
+use crate::support::files::{contents, flip, segments};
 use crate::support::requests;
 
 /// Offsets 0 to 9 in a batch each, a group that has read two and one that has read all. Gives the segment.
@@ -39,14 +38,6 @@ fn start_of(offset: usize) -> usize {
 fn inspect(broker: &Broker, line: &str) -> Ran {
     Shell::aimed_at(broker.address())
         .run(&format!("inspect {line} --data-dir {}", broker.data_dir().display()))
-}
-
-fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
-    let read = |path: PathBuf| {
-        if path.is_dir() { contents(&path) } else { [(path.clone(), fs::read(path).unwrap())].into() }
-    };
-    paths.flat_map(read).collect()
 }
 
 /// After a cut, the node serves what is left under the old offsets, and the ledger has the rest.

@@ -8,7 +8,7 @@ mod inspect;
 mod manual;
 mod perf;
 mod records;
-mod replays;
+pub mod replays;
 mod resets;
 pub mod running;
 pub mod shell;

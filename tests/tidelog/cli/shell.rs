@@ -45,6 +45,7 @@ impl Shell {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tidelog"));
         command.args(line.split(' ')).args(["-b", &self.address]).env("TZ", "UTC").stdin(Stdio::null());
+        command.env_remove("COLUMNS");
         command
     }
 

@@ -1,5 +1,6 @@
 //! A broker's files, and ways to harm them.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -22,4 +23,13 @@ pub fn flip(path: &Path, position: usize) {
     let (file, mut byte) = (File::options().read(true).write(true).open(path).unwrap(), [0]);
     file.read_exact_at(&mut byte, position as u64).unwrap();
     file.write_all_at(&[byte[0] ^ 4], position as u64).unwrap();
+}
+
+/// Every file under `dir`.
+pub fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    let read = |path: PathBuf| {
+        if path.is_dir() { contents(&path) } else { [(path.clone(), fs::read(path).unwrap())].into() }
+    };
+    paths.flat_map(read).collect()
 }

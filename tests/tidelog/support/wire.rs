@@ -143,6 +143,10 @@ impl Client {
     }
 
     #[track_caller]
+    pub fn topic(&mut self, name: &str) -> Topic {
+        Topic { name: requests::text(name), id: self.ask(&requests::metadata(&[name])).topics[0].topic_id }
+    }
+
     pub fn delete_topic(&mut self, topic: &Topic) {
         let request = DeleteTopicsRequest::default().with_topic_names(vec![topic.name.clone()]);
         let reply = self.call(5, &request.with_timeout_ms(requests::TIMEOUT_MS));

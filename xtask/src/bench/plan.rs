@@ -90,8 +90,8 @@ pub const NEITHER_SYNCS: Section = Section {
         COMMITS,
         FETCHES,
         RECEIPTS,
-        TRANSACTIONS,
         CONCURRENT_TRANSACTIONS,
+        TRANSACTIONS,
     ],
 };
 
@@ -110,7 +110,7 @@ pub const SECTIONS: &[Section] = &[
         title: "Both sync before they reply",
         kafka: KAFKA_SYNCING,
         tidelogs: &[("Tidelog", &[])],
-        loads: &[SMALL_BATCHES, PIPELINED_RECORDS, COMMITS, RECEIPTS, TRANSACTIONS, CONCURRENT_TRANSACTIONS],
+        loads: &[SMALL_BATCHES, PIPELINED_RECORDS, COMMITS, RECEIPTS, CONCURRENT_TRANSACTIONS, TRANSACTIONS],
         ..NEITHER_SYNCS
     },
     Section { title: "Three copies, unsynced", nodes: 3, loads: &[SMALL_BATCHES, RECEIPTS], ..NEITHER_SYNCS },

@@ -101,6 +101,8 @@ impl Contender {
         if kind == Kind::Kafka {
             // By default it would delete a turn's files a minute later, in the middle of another turn.
             builder = builder.set("log.segment.delete.delay.ms", 100).set("log.initial.task.delay.ms", 0);
+            // By default each transaction would wait 20 ms for the last one, and too few would run to warm the JVM.
+            builder = builder.set("add.partitions.to.txn.retry.backoff.ms", 1);
         }
         let shim =
             section.added_to_each_sync.map(|delay| SyncShim::slow(delay, SLOW_SYNCS_AT_ONCE)).transpose()?;

@@ -11,7 +11,7 @@ use std::{env, io, thread};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{geteuid, getpid};
-use xtask::{process, workspace};
+use xtask::{install, process, workspace};
 
 /// Each program, and the Debian package that has it.
 const TOOLS: [(&str, &str); 4] =
@@ -35,22 +35,7 @@ fn unshare() -> Command {
 
 /// Installs the tools that are missing, and tries the namespaces out.
 pub fn prepare() -> Result<()> {
-    let is_missing = |program| !env::split_paths(&search_path()).any(|dir| dir.join(program).is_file());
-    let packages: Vec<_> =
-        TOOLS.iter().filter(|(program, _)| is_missing(program)).map(|tool| tool.1).collect();
-    if !packages.is_empty() {
-        let apt = || {
-            let mut command = Command::new(if geteuid().is_root() { "env" } else { "sudo" });
-            command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);
-            command
-        };
-        eprintln!("installing {}", packages.join(" "));
-        process::output(apt().arg("update"))
-            .and_then(|_| {
-                process::output(apt().args(["install", "-y", "--no-install-recommends"]).args(&packages))
-            })
-            .with_context(|| format!("cannot install {}; install that by hand", packages.join(" ")))?;
-    }
+    install::debian_programs(&TOOLS)?;
     let trial = "ip link add hub type bridge && ip link add type veth && nft add table ip trial";
     process::output(unshare().args(["sh", "-c", trial])).map(drop).context(
         "this machine does not allow network namespaces with a bridge, veth and nftables; \

@@ -10,6 +10,7 @@ mod expect;
 mod fixture;
 mod frameworks;
 mod franz_tests;
+mod getting_started;
 mod kcat;
 mod member;
 mod programs;
@@ -105,6 +106,7 @@ pub fn run(args: Args) -> Result<()> {
         security::tests(),
         scenarios::tests(),
         stock::tests(),
+        getting_started::tests(),
         kcat::tests(),
         transactions::tests(args.against),
         franz_tests::tests(),

@@ -42,12 +42,15 @@ impl Programs {
         })
     }
 
-    /// Runs a Python or Java source file, with kafka-python 3 or the Java client at hand.
+    /// Runs a Python, Java or Go source file, with that language's clients at hand.
     pub fn source_command(&self, file: &Path) -> Command {
         let mut command = Command::new(self.python_clients.join("python"));
         if file.extension().is_some_and(|extension| extension == "java") {
             command = jdk_command("java");
             command.args(SHORT_LIVED_JVM).args(["-cp", &self.java_classpath]);
+        } else if file.extension().is_some_and(|extension| extension == "go") {
+            command = Command::new("go");
+            command.current_dir(source("go")).arg("run");
         }
         command.arg(file);
         command

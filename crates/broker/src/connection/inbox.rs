@@ -13,8 +13,6 @@ use super::Close;
 use super::budget::{Budget, Share};
 
 const FIRST_BYTES: usize = 2 << 10;
-/// A buffer of up to this size is outside the budget, so that small requests never wait.
-const FREE_BYTES: usize = 32 << 10;
 /// A busy connection's buffer grows to this, so that one read takes in many requests.
 const BUSY_BYTES: usize = 512 << 10;
 const GROWTH: usize = 4;
@@ -36,6 +34,8 @@ pub struct Inbox<'a> {
     buffer: BytesMut,
     capacity: usize,
     share: Share<'a>,
+    /// A buffer of up to this size is outside the budget, so that small requests never wait.
+    free_bytes: usize,
     max_frame_bytes: usize,
     /// Whether Produce requests that have arrived together may be handled together.
     pub gathers: bool,
@@ -51,11 +51,12 @@ pub struct Inbox<'a> {
 }
 
 impl<'a> Inbox<'a> {
-    pub fn new(budget: &'a Budget, max_frame_bytes: usize) -> Self {
+    pub fn new(budget: &'a Budget, free_bytes: usize, max_frame_bytes: usize) -> Self {
         Self {
             buffer: BytesMut::new(),
             capacity: FIRST_BYTES,
             share: budget.share(),
+            free_bytes,
             max_frame_bytes,
             gathers: true,
             filled: false,
@@ -92,14 +93,14 @@ impl<'a> Inbox<'a> {
             return Ok(None);
         }
         (self.outgrown, self.max_wait) = (None, MAX_WAIT_FOR_MEMORY);
-        self.is_stranger &= declared <= FREE_BYTES;
+        self.is_stranger &= declared <= self.free_bytes;
         self.buffer.advance(SIZE_BYTES);
         Ok(Some(self.buffer.split_to(declared - SIZE_BYTES).freeze()))
     }
 
     /// Moves a small request that may park, and what has arrived behind it, out of a large buffer.
     pub fn set_aside(&mut self, frame: Bytes) -> Bytes {
-        if self.capacity <= FREE_BYTES || frame.len() + self.buffer.len() > FREE_BYTES {
+        if self.capacity <= self.free_bytes || frame.len() + self.buffer.len() > self.free_bytes {
             return frame;
         }
         let behind = BytesMut::from(&self.buffer[..]);
@@ -110,7 +111,7 @@ impl<'a> Inbox<'a> {
 
     /// Returns when this connection has kept a large buffer for a while and another is waiting for memory.
     pub async fn evicted(&self) {
-        if self.capacity <= FREE_BYTES && !self.share.has_asked() {
+        if self.capacity <= self.free_bytes && !self.share.has_asked() {
             return std::future::pending().await;
         }
         loop {
@@ -142,23 +143,23 @@ impl<'a> Inbox<'a> {
 
     async fn make_room(&mut self) {
         let (held, needed) = (self.buffer.len(), self.declared_bytes().unwrap_or(SIZE_BYTES));
-        if held == 0 && (self.share.is_overdrawn() || self.capacity > FREE_BYTES && self.is_wanted()) {
+        if held == 0 && (self.share.is_overdrawn() || self.capacity > self.free_bytes && self.is_wanted()) {
             self.shrink();
         }
         let mut capacity = self.capacity;
         if held >= capacity {
             // What arrived behind a parked request may be more than the capacity.
-            let whole = needed.next_multiple_of(FREE_BYTES);
+            let whole = needed.next_multiple_of(self.free_bytes);
             capacity = (held * GROWTH).min(whole);
             self.outgrown.get_or_insert_with(Instant::now);
-            if capacity > FREE_BYTES {
+            if capacity > self.free_bytes {
                 // All of it is set aside at once, or a crowd could fill the budget with beginnings.
-                self.share.grow_to(whole - FREE_BYTES, self.is_stranger).await;
+                self.share.grow_to(whole - self.free_bytes, self.is_stranger).await;
             }
             (self.reviewed, self.bytes_since_review) = (Instant::now(), 0);
         } else if self.filled
             && capacity < BUSY_BYTES
-            && self.share.try_grow_to((capacity * 2).saturating_sub(FREE_BYTES))
+            && self.share.try_grow_to((capacity * 2).saturating_sub(self.free_bytes))
         {
             capacity *= 2;
         }
@@ -183,7 +184,7 @@ impl<'a> Inbox<'a> {
     }
 
     pub fn next_review(&self) -> Option<Instant> {
-        (self.capacity > FREE_BYTES || self.is_starved()).then(|| self.reviewed + self.review_interval())
+        (self.capacity > self.free_bytes || self.is_starved()).then(|| self.reviewed + self.review_interval())
     }
 
     fn review_interval(&self) -> Duration {
@@ -226,10 +227,10 @@ impl<'a> Inbox<'a> {
 
     /// Returns when the client has closed its side, or must give way. What it sends meanwhile is kept, as far as there is room.
     pub async fn hang_up(&mut self, socket: &mut Reader<'_>) {
-        if self.capacity > FREE_BYTES {
+        if self.capacity > self.free_bytes {
             return tokio::select! { () = self.evicted() => {}, () = socket.closed() => {} };
         }
-        while self.buffer.len() < FREE_BYTES {
+        while self.buffer.len() < self.free_bytes {
             self.buffer.reserve(SIZE_BYTES);
             if self.read(socket).await.is_err() {
                 return;

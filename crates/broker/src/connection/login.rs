@@ -56,11 +56,12 @@ pub async fn admit<'a>(
         return Some(Admitted { stream: socket.into(), principal: Principal::anonymous(), login: None });
     }
     let limit = node.config.duration("connection.login.timeout.ms");
-    let why = match Box::pin(timeout(limit, pass(node, door, socket))).await {
-        Ok(Ok(admitted)) => return Some(admitted),
-        Ok(Err(Close::Gone)) => return None,
-        Ok(Err(close)) => close.to_string(),
-        Err(_) => format!("it did not log in within {limit:?} (connection.login.timeout.ms)"),
+    let why = match Box::pin(node.lobby.hold(peer.ip(), timeout(limit, pass(node, door, socket)))).await {
+        Some(Ok(Ok(admitted))) => return Some(admitted),
+        Some(Ok(Err(Close::Gone))) => return None,
+        Some(Ok(Err(close))) => close.to_string(),
+        Some(Err(_)) => format!("it did not log in within {limit:?} (connection.login.timeout.ms)"),
+        None => "too many connections were logging in at once (max.pending.logins)".to_owned(),
     };
     if COMPLAINTS.is_due() {
         tracing::warn!("listener {} turned {peer} away: {why}", door.name);

@@ -98,7 +98,7 @@ async fn converse(node: &Node, admitted: Admitted<'_>, peer: SocketAddr, listene
         login,
         reading,
         writing,
-        inbox: Inbox::new(&node.budget, node.config.max_request_bytes),
+        inbox: Inbox::new(&node.budget, node.config.limits.free_bytes, node.config.max_request_bytes),
         outbox: Outbox::default(),
         pending: VecDeque::new(),
         pending_weight: 0,

@@ -1,9 +1,9 @@
 //! A connection's outgoing bytes, with holes that the kernel fills straight from segment files.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
-use rustix::net::SendFlags;
 use tidelog_storage::Slice;
 use tidelog_transport::Writer;
 use tidelog_wire::frame::SIZE_BYTES;
@@ -57,11 +57,11 @@ impl Outbox {
             Some(stream) => {
                 let mut sent = 0;
                 for (position, slice) in holes {
-                    send(stream, &bytes[sent..position], SendFlags::MORE, patience).await?;
+                    send(stream, &bytes[sent..position], true, patience).await?;
                     send_slice(stream, slice, patience).await?;
                     sent = position;
                 }
-                send(stream, &bytes[sent..], SendFlags::empty(), patience).await?;
+                send(stream, &bytes[sent..], false, patience).await?;
             }
             None => Box::pin(copy(writer, &bytes, holes, patience)).await?,
         }
@@ -75,10 +75,10 @@ impl Outbox {
 async fn write(
     stream: &TcpStream,
     patience: Duration,
-    mut call: impl FnMut() -> rustix::io::Result<usize>,
+    mut call: impl FnMut() -> io::Result<usize>,
 ) -> Result<usize, Close> {
     loop {
-        match stream.try_io(Interest::WRITABLE, || Ok(call()?)) {
+        match stream.try_io(Interest::WRITABLE, &mut call) {
             Ok(0) => return Err(Close::Gone),
             Ok(count) => return Ok(count),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
@@ -89,15 +89,9 @@ async fn write(
     }
 }
 
-async fn send(
-    stream: &TcpStream,
-    mut bytes: &[u8],
-    flags: SendFlags,
-    patience: Duration,
-) -> Result<(), Close> {
+async fn send(stream: &TcpStream, mut bytes: &[u8], more: bool, patience: Duration) -> Result<(), Close> {
     while !bytes.is_empty() {
-        let count =
-            write(stream, patience, || rustix::net::send(stream, bytes, flags | SendFlags::NOSIGNAL)).await?;
+        let count = write(stream, patience, || tidelog_platform::send(stream.as_fd(), bytes, more)).await?;
         bytes = &bytes[count..];
     }
     Ok(())
@@ -105,10 +99,10 @@ async fn send(
 
 async fn send_slice(stream: &TcpStream, slice: Slice, patience: Duration) -> Result<(), Close> {
     let file = slice.file.os_handle()?.expect("the broker's files are the operating system's");
-    let mut position = slice.range.start;
-    while position < slice.range.end {
-        let left = (slice.range.end - position) as usize;
-        write(stream, patience, || rustix::fs::sendfile(stream, &*file, Some(&mut position), left)).await?;
+    let mut left = slice.range;
+    while !left.is_empty() {
+        let send = || tidelog_platform::send_file(stream.as_fd(), &file, left.clone());
+        left.start += write(stream, patience, send).await? as u64;
     }
     Ok(())
 }

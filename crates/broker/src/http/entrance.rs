@@ -81,9 +81,8 @@ impl Entrance {
         if !security.http_needs_login && node.catalog.read().image.users().is_empty() {
             return Ok(Principal::anonymous());
         }
-        let listed = security.doors.iter().map(|door| &**door).chain([&security.http]);
-        let listed = listed.rev().find_map(|door| door.own_users.get(user).cloned());
-        let credentials = node.credentials_of(user).or(listed).unwrap_or_default();
+        let listed = security.http.own_users.get(user).cloned();
+        let credentials = listed.or_else(|| node.credentials_of(user)).unwrap_or_default();
         let receipt = credentials.receipt(&self.receipt_key, &password.0);
         if self.receipts.lock().get(user) == Some(&receipt) {
             return Ok(Principal::user(user));

@@ -133,7 +133,7 @@ fn copy_groups(shard: &Shard, topics: &Topics, blocking_since_ms: i64) -> Vec<(O
 fn told(Skip { topic, partition, first, last, cause, certain, grown_ms, .. }: Skip) -> tidelog_lag::Skip {
     let verb = if certain { "skipped" } else { "may have skipped" };
     let description = format!("{verb} offsets {first} to {last} of {topic}:{partition} ({})", cause.name());
-    tidelog_lag::Skip { at: Time(grown_ms), description }
+    tidelog_lag::Skip { at: Time(grown_ms), topic: Some(topic), description }
 }
 
 /// An older reset has been seen already, so its partitions are not listed again and again.

@@ -4,8 +4,8 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidelog_transport::Stream;
-use tokio::net::{TcpListener, TcpStream};
+use tidelog_transport::{Lobby, Stream};
+use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
@@ -14,6 +14,8 @@ use crate::complaints::Complaints;
 use crate::control::Control;
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+/// Callers that have yet to prove that they are nodes.
+const MAX_STRANGERS: usize = 256;
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 /// A caller that vanished leaves a connection that never closes. One that is only quiet dials again.
 pub const MAX_IDLE: Duration = Duration::from_secs(600);
@@ -30,26 +32,34 @@ pub struct Handoffs {
 }
 
 pub async fn serve(control: Control, socket: TcpListener, links: Handoffs) {
-    let complaints = Arc::new(Complaints::default());
+    let (complaints, lobby) = (Arc::new(Complaints::default()), Arc::new(Lobby::new(MAX_STRANGERS)));
     loop {
         let Ok((stream, address)) = socket.accept().await else {
             sleep(ACCEPT_RETRY_DELAY).await;
             continue;
         };
         let (control, links, complaints) = (control.clone(), links.clone(), complaints.clone());
+        let lobby = lobby.clone();
         tokio::spawn(async move {
-            let ended = converse(&control, stream, &links).await;
+            let greeted = lobby.hold(address.ip(), timeout(GREETING_TIMEOUT, control.me.be_greeted(stream)));
+            let Some(Ok(greeted)) = greeted.await else { return };
+            let ended = async { converse(&control, greeted?, &links).await }.await;
             if let Some(mistake) =
                 ended.err().filter(|error| error.kind() == ErrorKind::InvalidData && complaints.is_due())
             {
                 tracing::warn!("refused a node-to-node connection from {}: {mistake}", address.ip());
             }
         });
+        // Heartbeats share this thread, so a crowd of callers gets one handshake in at a time.
+        tokio::task::yield_now().await;
     }
 }
 
-async fn converse(control: &Control, socket: TcpStream, links: &Handoffs) -> io::Result<()> {
-    let (greeting, mut stream) = timeout(GREETING_TIMEOUT, control.me.be_greeted(socket)).await??;
+async fn converse(
+    control: &Control,
+    (greeting, mut stream): IncomingLink,
+    links: &Handoffs,
+) -> io::Result<()> {
     let elsewhere = match greeting.purpose {
         Purpose::Replication => Some(&links.replication),
         Purpose::Queries => Some(&links.queries),

@@ -72,7 +72,12 @@ impl Security {
                     "listener {name} is open: whoever reaches {address} can read and change data without a login\n  \
                      help: make it SASL_SSL, or keep it on a network that you trust; see docs/security.md"
                 );
-            } else if door.shows_passwords() {
+            } else if door.admits_anybody() {
+                tracing::warn!(
+                    "listener {name} needs no login: whoever reaches {address} has the rights of User:ANONYMOUS and User:*"
+                );
+            }
+            if door.shows_passwords() {
                 tracing::warn!("listener {name} takes PLAIN passwords on {address} without TLS");
             }
         }

@@ -38,33 +38,37 @@ impl Kind {
         let is_pair = |item: &str| {
             item.split_once(':').is_some_and(|(a, b)| a.parse::<u32>().is_ok() && b.parse::<u32>().is_ok())
         };
-        let (holds, expected) = match self {
-            Self::Flag => (is("true") || is("false"), "true or false".into()),
-            Self::Off(lacking) => (is("false"), format!("false, since Tidelog has no {lacking}")),
-            Self::Int(min, max) => (
-                value.parse().is_ok_and(|number| (min..=max).contains(&number)),
-                format!("a whole number from {min} to {max}"),
-            ),
-            Self::Long(i64::MIN) => (value.parse::<i64>().is_ok(), "a whole number".into()),
-            Self::Long(min) => (
-                value.parse::<i64>().is_ok_and(|number| number >= min),
-                format!("a whole number of at least {min}"),
-            ),
-            Self::Ratio => (
-                value.parse().is_ok_and(|number| (0.0..=1.0).contains(&number)),
-                "a number from 0 to 1".into(),
-            ),
-            Self::Text | Self::Secret => return Ok(()),
-            Self::OneOf(words) => (words.contains(&value), format!("one of {}", words.join(", "))),
+        let holds = match self {
+            Self::Flag => is("true") || is("false"),
+            Self::Off(_) => is("false"),
+            Self::Int(min, max) => value.parse().is_ok_and(|number| (min..=max).contains(&number)),
+            Self::Long(min) => value.parse::<i64>().is_ok_and(|number| number >= min),
+            Self::Ratio => value.parse().is_ok_and(|number| (0.0..=1.0).contains(&number)),
+            Self::Text | Self::Secret => true,
+            Self::OneOf(words) => words.contains(&value),
             Self::ListOf(words) => {
-                let known = value.split(',').all(|item| words.contains(&item.trim()));
-                (known || value.is_empty(), format!("a list of {}", words.join(", ")))
+                value.is_empty() || value.split(',').all(|item| words.contains(&item.trim()))
             }
-            Self::Replicas => {
-                (is("*") || items(value).all(is_pair), "a list of partition:broker, or *".into())
-            }
+            Self::Replicas => is("*") || items(value).all(is_pair),
         };
-        if holds { Ok(()) } else { Err(expected) }
+        if holds { Ok(()) } else { Err(self.expected()) }
+    }
+
+    /// What it takes, in words.
+    pub fn expected(self) -> String {
+        match self {
+            Self::Flag => "true or false".into(),
+            Self::Off(lacking) => format!("false, since Tidelog has no {lacking}"),
+            Self::Int(min, max) => format!("a whole number from {min} to {max}"),
+            Self::Long(i64::MIN) => "a whole number".into(),
+            Self::Long(min) => format!("a whole number of at least {min}"),
+            Self::Ratio => "a number from 0 to 1".into(),
+            Self::Text => "text".into(),
+            Self::Secret => "a secret".into(),
+            Self::OneOf(words) => format!("one of {}", words.join(", ")),
+            Self::ListOf(words) => format!("a list of {}", words.join(", ")),
+            Self::Replicas => "a list of partition:broker, or *".into(),
+        }
     }
 
     /// A valid value as Kafka shows it.

@@ -167,11 +167,13 @@ impl Shard {
         effects: &mut Effects,
     ) {
         let allowed_sessions = self.limits.min_session_timeout_ms..=self.limits.max_session_timeout_ms;
+        let is_member =
+            self.groups.get(group).is_some_and(|it| it.membership.heard_ms(&request.member_id).is_some());
         let refusal = if !allowed_sessions.contains(&request.session_timeout_ms) {
             ErrorCode::InvalidSessionTimeout
         } else if !request.member_id.is_empty() && !self.groups.contains_key(group) {
             ErrorCode::UnknownMemberId
-        } else if let Err(full) = self.check_room(group, request.size_bytes(), request.member_id.is_empty()) {
+        } else if let Err(full) = self.check_room(group, request.size_bytes(), !is_member) {
             full.code
         } else {
             self.group_or_new(&group.into());

@@ -44,6 +44,7 @@ impl Shard {
     /// Whether the group exists or may be made, and may take on `bytes` more.
     pub(super) fn check_room(&mut self, id: &str, bytes: usize, is_newcomer: bool) -> Result<(), Refusal> {
         let (group, Tenancy { groups, bytes: memory, .. }) = (self.groups.get(id), &self.tenancy);
+        let is_newcomer = is_newcomer || group.is_none();
         let bytes = bytes + if group.is_none() { id.len() } else { 0 };
         let (code, cause) = if let Some(limit) = groups.lacks(1, true).filter(|_| group.is_none()) {
             (

@@ -162,7 +162,8 @@ fn a_coming_loss_fires_only_for_a_group_that_does_not_keep_up_and_gives_the_hold
 fn a_new_skip_fires_and_an_old_one_does_not() {
     let mut pager = Pager::new(&rule(Condition::Skips));
     let skip = |at_ms| {
-        let last_skip = Some(Skip { at: Time(at_ms), description: "skipped orders:0 5 to 10".into() });
+        let last_skip =
+            Some(Skip { at: Time(at_ms), topic: None, description: "skipped orders:0 5 to 10".into() });
         Some(Ledger { last_skip, last_loss: None })
     };
     pager.play.group.ledger = skip(pager.play.now_ms - 3_600_000);

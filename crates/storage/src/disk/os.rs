@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
@@ -188,28 +188,13 @@ impl File for OsFile {
         let _ = self.handle(false);
     }
 
-    #[cfg(target_os = "linux")]
     fn is_cached(&self, range: Range<u64>) -> bool {
-        use nix::sys::resource::{UsageWho, getrusage};
-        const PROBE_EVERY_BYTES: usize = 256 << 10;
-        let Ok(handle) = self.handle(false) else { return false };
-        let last = range.end.saturating_sub(1);
-        // A probe that misses starts a read, and a fast device may finish that in time for it to succeed.
-        let blocks_read = || getrusage(UsageWho::RUSAGE_THREAD).map(|usage| usage.block_reads());
-        let before = blocks_read();
-        let is_there = range.step_by(PROBE_EVERY_BYTES).chain([last]).all(|position| {
-            let flags = rustix::io::ReadWriteFlags::NOWAIT;
-            rustix::io::preadv2(&handle, &mut [io::IoSliceMut::new(&mut [0])], position, flags) == Ok(1)
-        });
-        is_there && blocks_read() == before
+        self.handle(false).is_ok_and(|handle| tidelog_platform::is_cached(&handle, range))
     }
 
-    #[cfg(target_os = "linux")]
     fn uncache(&self, range: Range<u64>) {
-        if let (Ok(handle), Some(size)) =
-            (self.handle(false), std::num::NonZero::new(range.end - range.start))
-        {
-            let _ = rustix::fs::fadvise(&handle, range.start, Some(size), rustix::fs::Advice::DontNeed);
+        if let Ok(handle) = self.handle(false) {
+            tidelog_platform::uncache(&handle, range);
         }
     }
 
@@ -277,7 +262,6 @@ impl OsDisk {
     }
 
     fn sync_all(&self, targets: &[Syncable]) -> Result<()> {
-        #[cfg(target_os = "linux")]
         if let Some(result) = sync_file_system(targets) {
             return result;
         }
@@ -316,9 +300,7 @@ impl OsDisk {
 }
 
 /// Syncs very many files with one call. That also flushes other programs' writes, so it is not for a few.
-#[cfg(target_os = "linux")]
 fn sync_file_system(targets: &[Syncable]) -> Option<Result<()>> {
-    use std::os::unix::fs::MetadataExt;
     const WORTH_IT_FROM: usize = 2048;
 
     if targets.len() < WORTH_IT_FROM {
@@ -334,8 +316,8 @@ fn sync_file_system(targets: &[Syncable]) -> Option<Result<()>> {
         let device = fs::metadata(path).ok()?.dev();
         if !devices.contains(&device) {
             devices.push(device);
-            if let Err(cause) = rustix::fs::syncfs(fs::File::open(path).ok()?) {
-                return Some(Err(Error::SyncFailed { path: path.to_owned(), cause: cause.into() }));
+            if let Err(cause) = tidelog_platform::sync_file_system(&fs::File::open(path).ok()?)? {
+                return Some(Err(Error::SyncFailed { path: path.to_owned(), cause }));
             }
         }
     }

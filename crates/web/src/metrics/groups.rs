@@ -76,8 +76,11 @@ impl Named<'_, '_> {
         help: &str,
         value: impl Fn(&PartitionReport) -> Option<N>,
     ) {
+        if !self.partitions {
+            return;
+        }
         self.text.family(name, help);
-        for (group, labels) in self.groups.iter().filter(|_| self.partitions) {
+        for (group, labels) in &self.groups {
             for (topic, partitions) in group.by_topic() {
                 let labels = labels.and("topic", &topic.topic);
                 for run in partitions.chunk_by(|one, next| !self.members || one.member == next.member) {

@@ -8,8 +8,6 @@ pub struct Text<'a> {
     out: &'a mut dyn Write,
     buffer: Vec<u8>,
     name: &'static str,
-    /// The lines that introduce the family, until it has a sample.
-    heading: String,
     outcome: io::Result<()>,
 }
 
@@ -68,7 +66,7 @@ impl Labels {
 
 impl<'a> Text<'a> {
     pub fn new(out: &'a mut dyn Write) -> Self {
-        Self { out, buffer: Vec::new(), name: "", heading: String::new(), outcome: Ok(()) }
+        Self { out, buffer: Vec::new(), name: "", outcome: Ok(()) }
     }
 
     /// Starts a family. Its type follows from its name, as Prometheus's conventions have it.
@@ -79,7 +77,8 @@ impl<'a> Text<'a> {
             Some("sum") => "untyped",
             _ => "gauge",
         };
-        (self.name, self.heading) = (name, format!("# HELP {name} {help}\n# TYPE {name} {kind}\n"));
+        self.name = name;
+        self.buffer.extend(format!("# HELP {name} {help}\n# TYPE {name} {kind}\n").bytes());
     }
 
     /// An unknown value has no line.
@@ -95,8 +94,6 @@ impl<'a> Text<'a> {
     fn line(&mut self, labels: &Labels, partition: Option<(i32, &Labels)>, value: Option<impl Number>) {
         let Some(value) = value.filter(|_| self.outcome.is_ok()) else { return };
         let line = &mut self.buffer;
-        line.extend_from_slice(self.heading.as_bytes());
-        self.heading.clear();
         line.extend_from_slice(self.name.as_bytes());
         if !labels.0.is_empty() {
             line.push(b'{');
@@ -131,9 +128,8 @@ mod tests {
     fn a_name_cannot_leave_its_label() {
         let mut out = Vec::new();
         let mut text = Text::new(&mut out);
-        text.family("unused", "Nothing.");
-        text.sample(&Labels::default(), None::<u64>);
         text.family("lag", "Lag.");
+        text.sample(&Labels::default(), None::<u64>);
         text.partition(&Labels::of("group", "a\"} 1\nb\\"), (3, &Labels::of("host", "é")), Some(12.05));
         text.finish().unwrap();
         let line = r#"lag{group="a\"} 1\nb\\",partition="3",host="é"} 12.050"#;

@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use anyhow::{Context, Result};
-use xtask::workspace;
+use anyhow::Result;
 
 use super::scene::Scene;
 use crate::compat::command::finish;
 use crate::compat::expect::expect_eq;
+use crate::compat::getting_started::example;
 use crate::compat::record::{Record, around_a_day_old};
 use crate::compat::world::{World, unique};
 
@@ -19,11 +19,9 @@ pub fn seek_examples(world: &World) -> Result<()> {
     let old = around_a_day_old(0..4, 4).into_iter().map(|record| Record { partition: 1, ..record });
     fixture.append(&scene.topic, &Vec::from_iter(old))?;
 
-    let page = fs::read_to_string(workspace::root().join("docs/offsets.md"))?;
     for (language, name) in [("python", "last_day.py"), ("java", "LastDay.java")] {
-        let block = page.split_once(&format!("```{language}\n")).and_then(|(_, rest)| rest.split_once("```"));
         let file = scene.home.path().join(name);
-        fs::write(&file, block.with_context(|| format!("the page has no {language} example"))?.0)?;
+        fs::write(&file, example("offsets.md", language)?)?;
         let mut command = world.programs.source_command(&file);
         let printed =
             finish(command.args([&world.bootstrap, &scene.topic, &unique("group")]), "")?.success()?;

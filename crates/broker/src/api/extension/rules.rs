@@ -117,11 +117,24 @@ fn narrow_checkpoint(checkpoint: &mut Checkpoint, rights: &Rights) {
     checkpoint.positions.retain(|position| rights.sees(On::Topic(&position.topic)));
 }
 
+/// Whether the flags of a replay name a group or a topic that the caller may not see.
+fn names_hidden(flags: &str, rights: &Rights) -> bool {
+    let words = Vec::from_iter(flags.split([' ', '=']));
+    words.windows(2).any(|pair| match pair[0] {
+        "--to-group" => !rights.sees(On::Group(pair[1])),
+        "--skip" | "--topic" => !rights.sees(On::Topic(pair[1].split(':').next().unwrap_or_default())),
+        _ => false,
+    })
+}
+
 fn narrow_event(event: &mut Event, rights: &Rights) {
     let (sees, before) = (|topic: &str| rights.sees(On::Topic(topic.trim())), event.moves.len());
     event.moves.retain(|step| sees(&step.topic));
     let lists_topics = matches!(event.kind, EventKind::Paused | EventKind::Resumed);
-    if event.moves.len() < before || lists_topics && !event.detail.split(',').all(sees) {
+    if event.moves.len() < before
+        || lists_topics && !event.detail.split(',').all(sees)
+        || names_hidden(&event.detail, rights)
+    {
         event.detail.clear();
     }
 }
@@ -134,7 +147,11 @@ fn narrow_history(history: &mut History, rights: &Rights) {
 fn narrow_status(status: &mut Status, rights: &Rights) {
     let sees = |topic: &String| rights.sees(On::Topic(topic));
     status.outcome.iter_mut().for_each(|event| narrow_event(event, rights));
-    if let Some(replay) = status.replay.as_mut().filter(|_| !status.subscribed.iter().all(sees)) {
+    if let Some(replay) = status
+        .replay
+        .as_mut()
+        .filter(|it| !status.subscribed.iter().all(sees) || names_hidden(&it.how, rights))
+    {
         replay.how.clear();
     }
     for topics in [&mut status.subscribed, &mut status.paused.topics, &mut status.paused.except] {

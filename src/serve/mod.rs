@@ -1,5 +1,7 @@
 //! `tidelog serve`: gathers the settings, runs a broker and stops it on a signal.
 
+mod environment;
+
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -13,14 +15,9 @@ use crate::failure::{failure, misuse};
 use crate::output::notice;
 use crate::properties;
 
-const VARIABLE_PREFIX: &str = "TIDELOG_";
-
 #[derive(clap::Args)]
 #[command(
-    after_help = "A flag beats --set, which beats the environment (TIDELOG_LOG_RETENTION_MS), which beats the file.
-
-Example:
-  tidelog serve --data-dir /var/lib/tidelog --set num.partitions=6"
+    after_help = "A flag beats --set, which beats the environment (TIDELOG_LOG_RETENTION_MS), which beats the file."
 )]
 pub struct Args {
     /// Where the data is kept [default: ./tidelog-data]
@@ -50,6 +47,9 @@ pub struct Args {
     /// One setting, by Kafka's key. May be repeated
     #[arg(long = "set", value_name = "KEY=VALUE")]
     settings: Vec<String>,
+    /// Run as the container image does: listen on all addresses, and take the KAFKA_ variables of Apache's image
+    #[arg(long)]
+    container: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -112,7 +112,7 @@ pub fn explain(error: tidelog_broker::Error) -> anyhow::Error {
 /// Weakest first.
 fn gather(args: Args) -> Result<Vec<(String, String)>> {
     let mut settings = args.config.map(|path| properties::read(&path)).transpose()?.unwrap_or_default();
-    settings.extend(from_environment());
+    settings.extend(environment::settings(args.container));
     for pair in &args.settings {
         let Some((name, value)) = pair.split_once('=') else {
             return Err(misuse(format!("--set {pair:?} gives no value"), "write --set KEY=VALUE"));
@@ -133,28 +133,8 @@ fn gather(args: Args) -> Result<Vec<(String, String)>> {
         ("node.id", args.node_id.map(|id| id.to_string())),
     ];
     settings.extend(flags.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
+    if args.container {
+        settings.splice(..0, environment::container_defaults(&settings));
+    }
     Ok(settings)
-}
-
-/// Variables that name no setting are no error: Kubernetes makes up `TIDELOG_PORT` for a service of that name.
-fn from_environment() -> Vec<(String, String)> {
-    let (mut settings, mut ignored) = (Vec::new(), Vec::new());
-    for (variable, value) in std::env::vars_os() {
-        let variable = variable.to_string_lossy();
-        let Some(name) = variable.strip_prefix(VARIABLE_PREFIX) else { continue };
-        let name = name.to_lowercase().replace('_', ".");
-        if Config::knows(&name) {
-            settings.push((name, value.to_string_lossy().into_owned()));
-        } else {
-            ignored.push(variable.into_owned());
-        }
-    }
-    if !ignored.is_empty() {
-        ignored.sort();
-        notice(format_args!(
-            "notice: these variables name no setting and are ignored: {}",
-            ignored.join(", ")
-        ));
-    }
-    settings
 }

@@ -1,0 +1,209 @@
+//! The directories under `tests/data` were written by earlier releases, and must open whole.
+//!
+//! `cargo xtask keep-data NAME` adds one, from [`make`]. None is ever changed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, DescribeClientQuotasRequest};
+use serde_json::json;
+use tidelog_wire::compression::Codec;
+
+use super::in_root;
+use crate::cli::replays::fields;
+use crate::cli::shell::{Shell, lines};
+use crate::support::batches::{headers_in, producer, sequenced};
+use crate::support::files::contents;
+use crate::support::requests::{self, text};
+use crate::support::transactor::Transactor;
+use crate::support::{Broker, eventually};
+
+/// Names the directory to add.
+const KEEP: &str = "XTASK_KEEP_DATA";
+
+/// Nothing that can be told not to expire does.
+const SETTINGS: &[&str] = &[
+    "log.retention.ms=-1",
+    "offsets.retention.minutes=2000000000",
+    "group.history.retention.ms=9000000000000",
+    "offsets.topic.num.partitions=2",
+    "transaction.state.log.num.partitions=2",
+    "log.cleaner.backoff.ms=20",
+    "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users=User:ANONYMOUS",
+    "http.allow.anonymous=true",
+];
+
+const LOGIN: &str = r#"security.protocol=SASL_PLAINTEXT
+sasl.mechanism=SCRAM-SHA-512
+sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required username="ada" password="high water";"#;
+
+pub fn kept() -> Vec<PathBuf> {
+    let mut all = Vec::from_iter(fs::read_dir(in_root("tests/data")).unwrap().map(|it| it.unwrap().path()));
+    all.sort();
+    all
+}
+
+fn copy(from: &Path, to: &Path) {
+    for (path, bytes) in contents(from) {
+        let path = to.join(path.strip_prefix(from).unwrap());
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
+    }
+}
+
+/// On a copy.
+pub fn start_on(directory: &Path) -> Broker {
+    let mut broker = Broker::prepare(SETTINGS);
+    copy(directory, &broker.data_dir());
+    broker.restart();
+    broker
+}
+
+/// Leaves a killed broker, whose last writes are in its journal.
+fn make() -> Broker {
+    let mut broker = Broker::start(SETTINGS);
+    let (shell, mut client) = (Shell::aimed_at(broker.address()), broker.client());
+    for (first, codec) in (0..).step_by(100).zip(Codec::ALL) {
+        shell.fill(&format!("compressed --compression {}", codec.name()), first..first + 100);
+    }
+    shell.ok(
+        "topics create compacted -c cleanup.policy=compact -c segment.ms=1 -c min.cleanable.dirty.ratio=0",
+    );
+    for pair in ["a=1", "b=1", "a=2", "c=1", "d=1"] {
+        shell.pipe(pair, "produce compacted -k =").ok();
+    }
+    eventually("the log is compacted", || {
+        (!shell.ok("consume compacted --until end -k =").contains("a=1")).then_some(())
+    });
+
+    shell.ok("topics create orders -p 2 -c max.message.bytes=5000");
+    shell.fill("orders -p 0 --timestamp 2026-01-05T10:00Z", 0..10);
+    shell.fill("orders -p 0 --timestamp 2026-01-05T11:00Z", 10..20);
+    shell.ok("topics trim orders --before 2 -p 0");
+    shell.ok("consume orders --group billing -n 3");
+    shell.ok("replay billing --topic orders:0 --to-offset 15 --execute");
+    shell.ok("replay resting --create --topic orders --to-earliest --execute");
+    shell.ok("pause resting");
+    shell.ok("config group billing retention.hold.bytes=4096");
+    shell.ok("config broker default message.max.bytes=6000");
+    shell.ok("alerts add behind --group billing --lag 1000000 --webhook http://127.0.0.1:1/");
+    shell.pipe("high water", "users set ada").ok();
+    shell.ok("acls add --allow-principal ada --operation Read --topic orders");
+    assert_eq!(
+        client.ask(&requests::set_quota("greedy", "producer_byte_rate", Some(7000.0))).entries[0].error_code,
+        0
+    );
+
+    client.find_coordinator("modern");
+    let join =
+        ConsumerGroupHeartbeatRequest::default().with_group_id(text("modern")).with_member_id(text("one"));
+    let join =
+        join.with_subscribed_topic_names(Some(vec![text("orders")])).with_topic_partitions(Some(vec![]));
+    assert_eq!(client.ask(&join.with_rebalance_timeout_ms(1000)).error_code, 0);
+
+    let transfers = client.create_topic("transfers", 1, &[]);
+    let mut who = Transactor::start(&mut client, "pipeline", 600_000);
+    who.write(&mut client, &transfers, &["aborted"]).unwrap();
+    who.end(&mut client, false).unwrap();
+    who.write(&mut client, &transfers, &["committed"]).unwrap();
+    client.find_coordinator("piped");
+    client.ask(&who.commit_request("piped", &transfers, 3));
+    who.end(&mut client, true).unwrap();
+    who.write(&mut client, &transfers, &["open"]).unwrap();
+    eventually("the skip is entered", || shell.json("skips")["skips"].get(0).cloned());
+
+    broker.stop();
+    broker.restart();
+    let mut client = broker.client();
+    let late = client.create_topic("late", 1, &[]);
+    client.produce(&late, 0, &sequenced(producer(900, 0, 0), &["0", "1"])).unwrap();
+    client.find_coordinator("late");
+    client.commit(&requests::commit("late", &late, 0, 1)).unwrap();
+    broker.kill();
+    // Neither holds data. The reserve is large.
+    ["reserve", "lock"].iter().for_each(|name| _ = fs::remove_file(broker.data_dir().join(name)));
+    broker
+}
+
+fn check(directory: &Path) {
+    let mut broker = start_on(directory);
+    let shell = Shell::aimed_at(broker.address());
+    let read = |line: &str| shell.ok(&format!("consume {line} --until end"));
+    assert_eq!(shell.ok("topics list"), "compacted\ncompressed\nlate\norders\ntransfers\n");
+    assert_eq!(
+        [read("compressed"), read("orders"), read("late")],
+        [lines(0..500), lines(2..20), lines(0..2)]
+    );
+    assert_eq!(read("orders --from 2026-01-05T10:30Z"), lines(10..20));
+    assert_eq!(read("compacted -k ="), "b=1\na=2\nc=1\nd=1\n");
+    let mut client = broker.client();
+    let compressed = client.topic("compressed");
+    let batches = headers_in(&client.read_log(&compressed, 0));
+    assert!(Codec::ALL.iter().all(|codec| batches.iter().any(|batch| batch.codec == *codec)));
+
+    let committed = shell
+        .run_with_file("consume transfers --until end --command-config", "isolation.level=read_committed");
+    assert_eq!([committed.ok(), read("transfers")], ["committed\n", "aborted\ncommitted\nopen\n"]);
+    for (group, topic, offset) in [("billing", "orders", 15), ("piped", "transfers", 3), ("late", "late", 1)]
+    {
+        let topic = client.topic(topic);
+        assert_eq!(eventually("the group is loaded", || client.committed(group, &topic, 0).ok()), offset);
+    }
+    assert!(shell.ok("groups --list --type consumer").contains("modern"));
+    let events = fields(&shell.json("history billing")["events"], &["kind"]);
+    assert_eq!(events, json!([["replay"]]));
+    assert_eq!(shell.json("replay billing --undo")["partitions"][0]["to"], 5);
+    let skips = fields(&shell.json("skips")["skips"], &["group", "first", "last", "cause"]);
+    assert_eq!(skips, json!([["billing", 5, 14, "reset"]]));
+    assert_eq!(shell.json("lag resting")["groups"][0]["status"], "paused");
+    for (line, value) in [
+        ("config topic orders", "5000"),
+        ("config topic late", "6000"),
+        ("config group billing", "4096"),
+        ("alerts list", "behind"),
+        ("acls list", "User:ada"),
+    ] {
+        assert!(shell.ok(line).contains(value), "{line}");
+    }
+    let quotas = client.ask(&DescribeClientQuotasRequest::default()).entries.unwrap();
+    assert_eq!(quotas[0].values[0].value, 7000.0);
+
+    // It can be written to, and the transaction that was left open can be ended.
+    Transactor::start(&mut client, "pipeline", 600_000);
+    shell.fill("orders -p 0", 20..21);
+    broker.stop();
+    shell.ok(&format!("inspect check --data-dir {}", broker.data_dir().display()));
+    broker.arguments.extend(["--listen".into(), "SASL_PLAINTEXT://127.0.0.1:0".into()]);
+    broker.restart();
+    let as_ada =
+        Shell::aimed_at(broker.address()).run_with_file("consume orders --until end --command-config", LOGIN);
+    assert_eq!(as_ada.ok(), lines(2..21));
+}
+
+#[test]
+fn a_directory_that_is_written_now_opens_whole() {
+    let broker = make();
+    check(&broker.data_dir());
+    if let Some(name) = std::env::var_os(KEEP) {
+        copy(&broker.data_dir(), &in_root("tests/data").join(name));
+    }
+}
+
+#[test]
+fn the_directories_of_earlier_releases_open_whole() {
+    assert!(!kept().is_empty());
+    kept().iter().for_each(|directory| check(directory));
+}
+
+#[test]
+fn a_directory_in_a_newer_format_is_refused_untouched() {
+    let mut broker = Broker::prepare(&[]);
+    copy(&kept()[0], &broker.data_dir());
+    let identity = broker.data_dir().join("identity");
+    fs::write(&identity, fs::read_to_string(&identity).unwrap().replace("format=", "format=9")).unwrap();
+    let before = contents(&broker.data_dir());
+    broker.spawn(broker.command());
+    assert_eq!(broker.await_exit().code(), Some(1));
+    assert!(broker.log().contains("run the newer Tidelog"), "{}", broker.log());
+    assert!(contents(&broker.data_dir()) == before);
+}

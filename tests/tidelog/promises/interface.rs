@@ -1,0 +1,145 @@
+//! Nothing that `tests/interface.txt` lists may go. `cargo xtask docs` adds to that list, and never removes.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::time::Instant;
+
+use serde_json::Value;
+use tidelog_cluster::settings::{BROKER, GROUP, TOPIC};
+use tidelog_wire::api::SERVED;
+
+use super::{data, helps, in_root, is_rewriting, metrics};
+use crate::cli::shell::Shell;
+use crate::support::{Broker, PATIENCE};
+
+/// Those that change nothing, or only what is theirs, so that they can be run again.
+const COMMANDS: &[&str] = &[
+    "topics list",
+    "topics create scratch",
+    "topics add-partitions scratch -p 2",
+    "topics describe orders",
+    "topics trim scratch --before end",
+    "produce scratch",
+    "topics delete scratch",
+    "config topic orders",
+    "consume orders --until end -n 1",
+    "groups --list",
+    "groups --describe --group reader",
+    "groups --describe --group reader --members",
+    "groups --describe --group reader --state",
+    "groups --reset-offsets --group billing --all-topics --to-earliest",
+    "replay billing --to-earliest",
+    "replay billing --skip orders:0:15",
+    "pause resting",
+    "history billing",
+    "skips",
+    "lag",
+    "alerts list",
+    "cluster status",
+    "cluster rebalance --dry-run",
+    "perf -d 10ms -p 1 --rate 1000",
+    "users list",
+    "acls list",
+];
+
+/// The JSON API's routes and fields come from its description.
+const ROUTES: &[&str] = &[
+    "/",
+    "/healthz",
+    "/readyz",
+    "/metrics?scope=cluster",
+    "/groups/billing",
+    "/topics/orders",
+    "/burrow/admin",
+    "/v3/kafka",
+    "/v3/kafka/local",
+    "/v3/kafka/local/topic",
+    "/v3/kafka/local/topic/orders",
+    "/v3/kafka/local/topic/orders/consumers",
+    "/v3/kafka/local/consumer",
+    "/v3/kafka/local/consumer/billing",
+    "/v3/kafka/local/consumer/billing/status",
+    "/v3/kafka/local/consumer/billing/lag",
+];
+
+fn fields(value: &Value, path: &str, found: &mut BTreeSet<String>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| fields(item, &format!("{path}[]"), found)),
+        Value::Object(entries) => {
+            for (key, value) in entries {
+                found.insert(format!("{path}.{key}"));
+                fields(value, &format!("{path}.{key}"), found);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn declared() -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    for (path, help) in helps() {
+        found.insert(format!("command {path}").trim_end().to_owned());
+        let options = help.lines().filter(|line| line.starts_with("  -") || line.starts_with("      --"));
+        let flags = options.flat_map(|line| line.split_whitespace().take_while(|word| word.starts_with('-')));
+        let is_shared = |flag: &&str| {
+            ["-b", "--bootstrap-server", "--command-config", "--json", "-h", "--help"].contains(flag)
+        };
+        let flags =
+            flags.map(|flag| flag.trim_end_matches(',')).filter(|it| path.is_empty() || !is_shared(it));
+        found.extend(flags.map(|flag| format!("flag {path}{flag}")));
+    }
+    found.extend(BROKER.keys().map(|name| format!("setting broker {name}")));
+    found.extend(TOPIC.iter().map(|setting| format!("setting topic {}", setting.name)));
+    found.extend(GROUP.iter().map(|setting| format!("setting group {}", setting.name)));
+    for api in SERVED {
+        found.extend(
+            (api.versions.min..=api.versions.max).map(|version| format!("api {:?} {version}", api.key)),
+        );
+    }
+    found
+}
+
+fn served(broker: &Broker) -> BTreeSet<String> {
+    let (mut found, shell, site) = (BTreeSet::new(), Shell::aimed_at(broker.address()), broker.site());
+    for line in COMMANDS {
+        fields(&shell.json(line), &format!("json {line}: "), &mut found);
+    }
+    for route in ROUTES {
+        found.insert(format!("route get {route}"));
+        let reply = serde_json::from_str(&site.text(route)).unwrap_or_default();
+        fields(&reply, &format!("json {route}: "), &mut found);
+    }
+    found.extend(metrics(&site.text("/metrics")).iter().map(|[name, ..]| format!("metric {name}")));
+
+    let description = site.json("/api/v1/openapi.json");
+    let entries = |value: &Value| value.as_object().cloned().unwrap_or_default();
+    for (path, methods) in entries(&description["paths"]) {
+        found.extend(entries(&methods).keys().map(|method| format!("route {method} {path}")));
+    }
+    for (name, schema) in entries(&description["components"]["schemas"]) {
+        found.extend(entries(&schema["properties"]).keys().map(|field| format!("schema {name}.{field}")));
+    }
+    found
+}
+
+#[test]
+fn nothing_that_was_promised_has_gone() {
+    let broker = data::start_on(&data::kept().pop().unwrap());
+    let member = Shell::aimed_at(broker.address()).spawn("consume orders --group reader");
+    member.next_line();
+    let path = in_root("tests/interface.txt");
+    let promised = BTreeSet::from_iter(fs::read_to_string(&path).unwrap().lines().map(str::to_owned));
+
+    // Some fields show only once the member has committed.
+    let (mut offered, start) = (declared(), Instant::now());
+    for _ in (0..).take_while(|round| *round < 2 || start.elapsed() < PATIENCE / 6) {
+        offered.extend(served(&broker));
+        if !is_rewriting() && offered.is_superset(&promised) {
+            break;
+        }
+    }
+    assert_eq!(Vec::from_iter(promised.difference(&offered)), [""; 0], "users' programs may rely on these");
+    if is_rewriting() {
+        fs::write(path, String::from_iter(offered.iter().map(|line| format!("{line}\n")))).unwrap();
+    }
+}
