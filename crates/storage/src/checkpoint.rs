@@ -11,6 +11,7 @@ use crate::{Disk, Log, Result, SharedLog, Store, Syncable, aborted, arrivals, in
 struct Snapshot {
     dir: Arc<Path>,
     revision: u64,
+    may_be_first: bool,
     state: State,
     changed: Vec<Segment>,
     obsolete: Vec<Segment>,
@@ -33,6 +34,16 @@ impl Store {
         let disk = &*self.disk;
         let dirs: Vec<_> =
             changed.iter().map(|(_, snapshot)| Syncable::Dir(snapshot.dir.to_path_buf())).collect();
+
+        // From here on a log has a `state` or a new one, which is how recovery tells that one was lost.
+        let firsts = changed.iter().map(|(_, snapshot)| snapshot).filter(|snapshot| snapshot.may_be_first);
+        let begun = firsts.map(|it| {
+            disk.create(&it.dir.join(names::NEW_STATE)).map(|_| Syncable::Dir(it.dir.to_path_buf()))
+        });
+        let begun = begun.collect::<Result<Vec<_>>>()?;
+        if !begun.is_empty() {
+            disk.sync(&begun)?;
+        }
 
         let mut targets = [&dirs[..], &[Syncable::Dir(self.logs_dir.clone())]].concat();
         changed.iter().try_for_each(|(_, snapshot)| snapshot.write(disk, &mut targets))?;
@@ -77,6 +88,7 @@ impl Snapshot {
         Some(Self {
             dir: log.dir.clone(),
             revision: log.revision,
+            may_be_first: log.segments.iter().all(|segment| segment.saved_size == 0),
             changed: written.clone().filter(is_changed).cloned().collect(),
             state: State {
                 facts: log.facts.clone(),

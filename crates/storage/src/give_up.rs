@@ -28,6 +28,11 @@ impl Unusable {
     pub fn give_up(&self, disk: &dyn Disk) -> Result<Option<Range<Offset>>> {
         let state = match State::read(&*disk.open(&self.dir().join(names::STATE))) {
             Err(error) if error.is_not_found() && matches!(self, Self::Tail { .. }) => State::default(),
+            Err(error) if error.is_not_found() && is_whole(disk, self.dir())? => {
+                // The next recovery takes the batches as it finds them, with nothing to check their epochs against.
+                disk.create(&self.dir().join(names::NEW_STATE))?;
+                return disk.sync(&[Syncable::Dir(self.dir().to_owned())]).map(|()| None);
+            }
             other => other?,
         };
         match self {
@@ -35,6 +40,12 @@ impl Unusable {
             Self::Saved { dir, .. } => lengthen(disk, dir, &state).map(|()| None),
         }
     }
+}
+
+/// Whether the log still has its very first segment.
+fn is_whole(disk: &dyn Disk, dir: &Path) -> Result<bool> {
+    let first = (SegmentId::first_generation(Offset(0)), names::DATA);
+    Ok(disk.list(dir)?.iter().any(|name| SegmentId::parse(name) == Some(first)))
 }
 
 fn lengthen(disk: &dyn Disk, dir: &Path, state: &State) -> Result<()> {

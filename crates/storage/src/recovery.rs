@@ -205,11 +205,12 @@ impl Opening {
     /// The log as of its last checkpoint.
     fn open_saved(&self, disk: &dyn Disk, state: State, names: &[String]) -> Result<Log> {
         if !names.iter().any(|name| name == names::STATE) {
-            // Only a log that still has its very first segment can do without.
-            let ids: Vec<_> =
-                names.iter().filter_map(|name| SegmentId::parse(name)).map(|(id, _)| id).collect();
-            let first = SegmentId::first_generation(Offset(0));
-            if !ids.is_empty() && !ids.contains(&first) {
+            // Only a log that still has its very first segment, and has finished no checkpoint, can do without.
+            let files: Vec<_> = names.iter().filter_map(|name| SegmentId::parse(name)).collect();
+            let has_first = files.iter().any(|(id, _)| *id == SegmentId::first_generation(Offset(0)));
+            let was_saved = files.iter().any(|(_, extension)| *extension != names::DATA)
+                && !names.iter().any(|name| name == names::NEW_STATE);
+            if !files.is_empty() && !has_first || was_saved {
                 return Err(missing(self.dir.join(names::STATE), 0, None).into());
             }
         }

@@ -117,3 +117,17 @@ fn damage_since_the_last_checkpoint_costs_the_rest_of_the_log_and_no_offset_is_u
         assert_cut(broker, 4..10);
     }
 }
+
+#[test]
+fn a_log_that_has_lost_its_state_is_not_served_until_the_operator_accepts_it() {
+    let (mut broker, file) = filled();
+    broker.stop();
+    fs::remove_file(file.with_file_name("state")).unwrap();
+    broker.restart();
+    assert!(broker.log().contains("a partition is not served"), "{}", broker.log());
+    broker.stop();
+
+    inspect(&broker, "cut orders 0 --execute").ok();
+    broker.restart();
+    assert_eq!(Shell::aimed_at(broker.address()).ok("consume orders --until end"), lines(0..10));
+}

@@ -12,6 +12,8 @@ pub struct Section {
     /// Each with its column's heading.
     pub tidelogs: &'static [(&'static str, Settings)],
     pub nodes: usize,
+    /// Only the Java client of `Traffic` can be told to use it.
+    pub tls: bool,
     pub added_to_each_sync: Option<Duration>,
     pub loads: &'static [Load],
 }
@@ -80,6 +82,7 @@ pub const NEITHER_SYNCS: Section = Section {
     kafka: &[],
     tidelogs: &[("Tidelog", NOT_SYNCING)],
     nodes: 1,
+    tls: false,
     added_to_each_sync: None,
     loads: &[
         SMALL_BATCHES,
@@ -100,6 +103,7 @@ const SLOW_DISK: Section = Section {
     kafka: KAFKA_SYNCING,
     tidelogs: &[("Tidelog", &[]), ("Tidelog, not waiting for syncs", NOT_SYNCING)],
     nodes: 1,
+    tls: false,
     added_to_each_sync: Some(Duration::from_millis(5)),
     loads: &[ONE_OUTSTANDING, MANY_OUTSTANDING],
 };
@@ -157,6 +161,15 @@ pub const SECTIONS: &[Section] = &[
             traffic("Saturated, with a group", "groups=1 topic.segment.bytes=33554432", SATURATED),
             traffic("At 10 MB/s", "groups=1 rate=10000", &[CPU_EACH, P999_MS]),
             traffic("At 50 MB/s", "groups=1 rate=50000", &[CPU_EACH, P999_MS]),
+        ],
+        ..NEITHER_SYNCS
+    },
+    Section {
+        title: "TLS",
+        tls: true,
+        loads: &[
+            traffic("Saturated, with a group", "groups=1 topic.segment.bytes=33554432", SATURATED),
+            traffic("At 10 MB/s", "groups=1 rate=10000", AT_A_RATE),
         ],
         ..NEITHER_SYNCS
     },

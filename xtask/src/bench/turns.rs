@@ -2,12 +2,15 @@
 
 use std::fs::{self, File};
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Advice, fadvise, syncfs};
+use tempfile::TempDir;
 use xtask::broker::{Broker, Kind};
 use xtask::cluster::Cluster;
+use xtask::process;
 use xtask::shim::SyncShim;
 
 use super::client::Client;
@@ -55,7 +58,7 @@ impl Bench {
         };
         let mut clients = Vec::new();
         for contender in contenders {
-            let mut client = Client::start(load.program, &contender.cluster.bootstrap(), topic)?;
+            let mut client = contender.client(load, topic)?;
             // Beside Tidelog, it is a Java client that needs this.
             if contender.cluster.nodes[0].kind() == Kind::Kafka || load.program.is_java() {
                 contender.warm_up(&mut client, load, warm_up_turns * contender.cluster.nodes.len())?;
@@ -93,6 +96,8 @@ struct Contender {
     name: &'static str,
     cluster: Cluster,
     shim: Option<SyncShim>,
+    /// With TLS, it holds the broker's key and certificate.
+    keys: Option<TempDir>,
 }
 
 impl Contender {
@@ -109,7 +114,22 @@ impl Contender {
         if let Some(shim) = &shim {
             builder = shim.load_into(builder);
         }
-        Ok(Contender { name, cluster: Cluster::start(builder, section.nodes)?, shim })
+        let keys = section.tls.then(make_keys).transpose()?;
+        if let Some(keys) = &keys {
+            builder = builder.with_listener("SSL", "SSL", &[]).set("ssl.keystore.type", "PEM");
+            builder = builder.set("ssl.keystore.location", keys.path().join("broker.pem").display());
+        }
+        Ok(Contender { name, cluster: Cluster::start(builder, section.nodes)?, shim, keys })
+    }
+
+    fn client(&self, load: &Load, topic: &str) -> Result<Client> {
+        let Some(keys) = &self.keys else {
+            return Client::start(load.program, &self.cluster.bootstrap(), topic);
+        };
+        let trusted = format!("ssl.truststore.location={}", keys.path().join("certificate.pem").display());
+        let settings =
+            ["security.protocol=SSL", "ssl.truststore.type=PEM", &trusted].map(|it| format!("client.{it}"));
+        Client::start_with(load.program, &self.cluster.nodes[0].listener("SSL").to_string(), topic, &settings)
     }
 
     fn pids(&self) -> Vec<u32> {
@@ -155,6 +175,17 @@ impl Contender {
         usage::cpu_when_quiet(&pids)?;
         Ok(Turn { tally, elapsed, cpu, syncs: all_syncs - syncs_before })
     }
+}
+
+fn make_keys() -> Result<TempDir> {
+    let keys = tempfile::tempdir()?;
+    for line in [
+        "req -x509 -newkey rsa:2048 -noenc -subj /CN=broker -addext subjectAltName=IP:127.0.0.1 -keyout broker.pem -out broker.pem",
+        "x509 -in broker.pem -out certificate.pem",
+    ] {
+        process::output(Command::new("openssl").args(line.split(' ')).current_dir(&keys))?;
+    }
+    Ok(keys)
 }
 
 /// Drops the segments under `directory` from the page cache. One that is deleted meanwhile needs no dropping.
