@@ -7,10 +7,11 @@ Before each turn it prints `ready` and reads the turn's length in seconds. After
 """
 
 import json
+import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import count, cycle, islice
@@ -29,6 +30,7 @@ EVENT_BYTES = 200
 BACKLOG_RECORDS = 256_000
 NEWCOMERS = 200
 CALM_S = 15
+NO_MORE_TURNS = 3
 
 Result = dict[str, float]
 Turn = Callable[[float], Result]
@@ -312,21 +314,25 @@ class Crowd:
             time.sleep(0.01)
         return time.monotonic() - start
 
-    def close(self) -> None:
-        with ThreadPoolExecutor(len(self.consumers)) as pool:
-            list(pool.map(Consumer.close, self.consumers))
-
 
 def joins(cluster: Cluster, founders: str) -> None:
-    size = int(founders) + NEWCOMERS
-    with cluster.topic(2 * size) as topic:
+    """Each turn has a process of its own, since confluent-kafka can deadlock when many consumers close."""
+    with cluster.topic(2 * (int(founders) + NEWCOMERS)) as topic:
         Writer(cluster, topic, 1, SMALL_RECORD_BYTES)
-        while True:
-            with closing(Crowd(cluster, topic, size)) as crowd:
-                if size > NEWCOMERS:
-                    crowd.admit(size - NEWCOMERS, 2 * size)
-                if not take_turn(partial(settling, crowd, size)):
-                    return
+        for stem in cluster.names:
+            command = [sys.executable, "-B", __file__, sys.argv[1], stem, "join-once", topic, founders]
+            if (status := subprocess.run(command, check=False).returncode) == NO_MORE_TURNS:
+                return
+            if status:
+                raise ChildProcessError(f"a turn ended with {status}")
+
+
+def join_once(cluster: Cluster, topic: str, founders: str) -> None:
+    size = int(founders) + NEWCOMERS
+    crowd = Crowd(cluster, topic, size)
+    if size > NEWCOMERS:
+        crowd.admit(size - NEWCOMERS, 2 * size)
+    os._exit(0 if take_turn(partial(settling, crowd, size)) else NO_MORE_TURNS)
 
 
 def settling(crowd: Crowd, size: int, _seconds: float) -> Result:
@@ -344,6 +350,7 @@ LOADS: dict[str, Callable[..., None]] = {
     "commits": commits,
     "fetches": fetches,
     "joins": joins,
+    "join-once": join_once,
 }
 
 if __name__ == "__main__":

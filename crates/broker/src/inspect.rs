@@ -75,7 +75,10 @@ fn open_by_force(
             if wanted(id)
                 && let Ok(lost) = unusable.give_up(&**disk)
             {
-                let finding = |lost| Finding { what: unusable.damage().to_string(), lost: Some(vec![lost]) };
+                let finding = |lost: Range<Offset>| Finding {
+                    what: unusable.damage().to_string(),
+                    lost: Some(Vec::from_iter((!lost.is_empty()).then_some(lost))),
+                };
                 findings.entry(id).or_default().extend(lost.map(finding));
                 has_changed = true;
             }

@@ -31,7 +31,9 @@ impl Unusable {
             Err(error) if error.is_not_found() && is_whole(disk, self.dir())? => {
                 // The next recovery takes the batches as it finds them, with nothing to check their epochs against.
                 disk.create(&self.dir().join(names::NEW_STATE))?;
-                return disk.sync(&[Syncable::Dir(self.dir().to_owned())]).map(|()| None);
+                return disk
+                    .sync(&[Syncable::Dir(self.dir().to_owned())])
+                    .map(|()| Some(Offset(0)..Offset(0)));
             }
             other => other?,
         };
