@@ -47,7 +47,9 @@ fn a_broker_that_is_given_every_kind_of_secret_shows_and_stores_none() {
     {
         let (password, address) = (format!("{MARK}-{suffix}"), &broker.addresses()[1]);
         assert_eq!(log_in(&mut Client::connect(address), user, &password).is_ok(), is_right, "{user}");
-        assert_eq!(broker.site().request("GET", "/nodes", &[&basic(user, &password)], "").0 == 200, is_right);
+        // Bob is a user of one listener only.
+        let status = broker.site().request("GET", "/nodes", &[&basic(user, &password)], "").0;
+        assert_eq!(status == 200, is_right && user != "bob");
         let properties = format!("security.protocol=SASL_PLAINTEXT\nssl.key.password={MARK}\n");
         shown.push(files.run(address, &(properties + &sasl("PLAIN", user, &password)), "users list"));
     }

@@ -104,6 +104,8 @@ fn served(broker: &Broker) -> BTreeSet<String> {
     for line in COMMANDS {
         fields(&shell.json(line), &format!("json {line}: "), &mut found);
     }
+    // Whether an alert fires depends on the data's age. The API's description has these fields too.
+    found.retain(|field| !field.contains(".firing[]."));
     for route in ROUTES {
         found.insert(format!("route get {route}"));
         let reply = serde_json::from_str(&site.text(route)).unwrap_or_default();
