@@ -19,6 +19,10 @@ use crate::{NOW_MS, batch_of, encode};
 
 pub(crate) const ID: PartitionId = PartitionId { topic: TopicId(Uuid::from_u128(7)), partition: 0 };
 const ROLL: RollPolicy = RollPolicy { bytes: 36 << 10, ms: i64::MAX };
+/// Where the checkpoint and the last sync of [`crash`] end.
+const SAVED: Offset = Offset(15);
+const SYNCED: Offset = Offset(21);
+const EPOCH_BYTES: std::ops::Range<usize> = 12..16;
 
 /// A file is named by its place among those that there are.
 #[derive(Serialize, Deserialize)]
@@ -109,10 +113,10 @@ pub fn run(input: &[u8]) -> bool {
     let Ok(steps) = postcard::from_bytes::<Vec<Step>>(input) else { return false };
     let device = SimDisk::new(0);
     let disk = device.mount();
-    harm(&device, &disk, &steps[..steps.len().min(8)]).expect("the disk is sound");
+    let vouched = harm(&device, &disk, &steps[..steps.len().min(8)]).expect("the disk is sound");
     let Ok((store, mut logs)) = open(&disk) else { return false };
     match logs.remove(&ID) {
-        Some(Ok(log)) => check(&store, &Mutex::new(log)).is_ok(),
+        Some(Ok(log)) => check(&store, &Mutex::new(log), vouched).is_ok(),
         Some(Err(unusable)) => {
             _ = unusable.give_up(&*disk).and_then(|_| open(&disk));
             false
@@ -121,15 +125,26 @@ pub fn run(input: &[u8]) -> bool {
     }
 }
 
-fn harm(device: &SimDisk, disk: &Arc<dyn Disk>, steps: &[Step]) -> Result<()> {
+/// Gives the offset below which some file still holds a checksum of the batches' epochs. Their own omits those.
+fn harm(device: &SimDisk, disk: &Arc<dyn Disk>, steps: &[Step]) -> Result<Offset> {
     for (path, bytes) in &CRASHED.files {
         let dirs = Vec::from_iter(path.ancestors().skip(1));
         dirs.iter().rev().skip(1).try_for_each(|dir| disk.create_dir(dir))?;
         write(&**disk, path, bytes)?;
     }
+    let mut vouched = SYNCED;
     for step in steps {
         let files = device.files();
         let path = |place: &u8| files.get(usize::from(*place) % files.len().max(1)).map(|(path, _)| path);
+        if let Step::Harm(place, _) | Step::Remove(place) = step
+            && let Some(path) = path(place)
+        {
+            if path.starts_with("/journal") {
+                vouched = vouched.min(SAVED);
+            } else if path.ends_with("state") && matches!(step, Step::Remove(_)) {
+                vouched = Offset(0);
+            }
+        }
         match step {
             Step::Harm(place, harm) if let Some(path) = path(place) => {
                 let mut bytes = read(&**disk, path)?;
@@ -140,18 +155,18 @@ fn harm(device: &SimDisk, disk: &Arc<dyn Disk>, steps: &[Step]) -> Result<()> {
             _ => drop(open(disk)),
         }
     }
-    Ok(())
+    Ok(vouched)
 }
 
 /// Fails if any of the log cannot be served, and panics if what is served is wrong.
-fn check(store: &Store, log: &Mutex<Log>) -> Result<()> {
+fn check(store: &Store, log: &Mutex<Log>, vouched: Offset) -> Result<()> {
     let start = log.lock().start();
     let end = log.lock().end();
     log.lock().commit(end);
     let serve_all = || {
         let written = CRASHED.batches.iter().flat_map(|bytes| Batch::all(bytes).flatten());
         let outcomes = written.filter(|it| (start..end).contains(&it.header.base_offset));
-        outcomes.map(|batch| serve(&log.lock(), batch)).fold(Ok(()), Result::and)
+        outcomes.map(|batch| serve(&log.lock(), batch, vouched)).fold(Ok(()), Result::and)
     };
     let served = serve_all();
     let search = log.lock().time_search(end);
@@ -173,11 +188,14 @@ fn check(store: &Store, log: &Mutex<Log>) -> Result<()> {
     served.or_else(|_| serve_all())
 }
 
-fn serve(log: &Log, written: Batch<'_>) -> Result<()> {
+fn serve(log: &Log, written: Batch<'_>, vouched: Offset) -> Result<()> {
     let (from, end) = (written.header.base_offset, written.header.end_offset());
     let read = log.read(from, ReadLimits { below: log.end(), max_bytes: 1, at_least_one: true });
     let (slice, mut bytes) = (read.resolve()?.expect("the log has this offset"), Vec::new());
     slice.file.read_into(slice.range, &mut bytes)?;
+    if from >= vouched {
+        bytes[EPOCH_BYTES].copy_from_slice(&written.bytes()[EPOCH_BYTES]);
+    }
     assert!(bytes == written.bytes(), "what is served at offset {from} was not written");
 
     let told = log.aborted_from(from).before(end)?;
