@@ -12,7 +12,6 @@ use tidelog_wire::{Offset, ProducerId};
 
 use crate::aborted::AbortedSet;
 use crate::arrivals::Arrival;
-use crate::names::SegmentId;
 use crate::scan::STREAMING;
 use crate::segment::Segment;
 use crate::{AbortedIndex, Disk, Log, Result, SharedLog, Store};
@@ -169,7 +168,7 @@ impl Pass {
         let mut output_ended = true;
         for (place, input) in inputs.iter().enumerate() {
             if output_ended {
-                let id = SegmentId { generation: input.summary.id.generation + 1, ..input.summary.id };
+                let id = input.summary.id.next_generation();
                 outputs.push(Segment::create(disk, &self.dir, id)?);
             }
             let output = outputs.last_mut().expect("pushed above");
@@ -311,12 +310,7 @@ impl Pass {
         if log.facts.era != self.era || log.segments.first().map(id) != self.inputs.first().map(id) {
             return false;
         }
-        // The inputs keep their records durable until the checkpoint that commits the swap.
-        let outputs = outputs.iter().map(|output| Segment {
-            synced_size: output.summary.size,
-            journaled_arrivals: output.summary.arrival_entries,
-            ..output.clone()
-        });
+        let outputs = outputs.iter().map(Segment::as_replacement);
         if self.inputs.len() == log.segments.len() {
             log.recent.clear();
         }

@@ -8,7 +8,6 @@ use tidelog_wire::{LeaderEpoch, Offset, ProducerEpoch};
 use crate::aborted::Aborted;
 use crate::arrivals::Arrival;
 use crate::log::filler;
-use crate::names::SegmentId;
 use crate::scrub::{Flaw, Scrub, judge};
 use crate::segment::Segment;
 use crate::{Log, Result, SharedLog, Store, Syncable};
@@ -87,7 +86,7 @@ impl Store {
         };
         let input = scrub.segment.summary;
         let arrivals = scrub.segment.arrivals()?;
-        let id = SegmentId { generation: input.id.generation + 1, ..input.id };
+        let id = input.id.next_generation();
         let aborted = scrub.segment.all_aborted()?;
         let mut segment = Segment::create(&*self.disk, &dir, id)?;
         aborted.iter().for_each(|aborted| segment.note_abort(*aborted));
@@ -163,10 +162,7 @@ fn install(log: &mut Log, flaw: &Flaw, output: &Segment) -> bool {
     if place + 1 == log.segments.len() {
         log.recent.clear();
     }
-    // The old one keeps the records durable until the checkpoint that commits the swap.
-    let (synced_size, journaled_arrivals) = (output.summary.size, output.summary.arrival_entries);
-    let new = Segment { synced_size, journaled_arrivals, ..output.clone() };
-    let old = std::mem::replace(&mut log.segments[place], new);
+    let old = std::mem::replace(&mut log.segments[place], output.as_replacement());
     log.obsolete.push(old);
     log.revision += 1;
     true

@@ -38,6 +38,11 @@ impl SegmentId {
         Self { base, generation: 0 }
     }
 
+    /// For a segment that is written to take this one's place.
+    pub fn next_generation(self) -> Self {
+        Self { generation: self.generation + 1, ..self }
+    }
+
     pub fn is_compacted(self) -> bool {
         self.generation > 0
     }

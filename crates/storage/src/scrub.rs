@@ -15,7 +15,7 @@ use crate::chain::{self, Chain};
 use crate::index::{self, IndexEntry};
 use crate::scan::HOPPING;
 use crate::segment::Segment;
-use crate::{Damage, Error, Log, Result};
+use crate::{Damage, Error, File, Log, Result};
 
 /// Well above the kernel's read-ahead, which would make the next step look as if it had been cached.
 const STEP_BYTES: u64 = 4 << 20;
@@ -144,10 +144,18 @@ impl Flaw {
 }
 
 /// Whether the device, or the file system, has lost the bytes.
-pub(crate) fn is_unreadable(error: &Error) -> bool {
+fn is_unreadable(error: &Error) -> bool {
     let Error::Io { cause, .. } = error else { return false };
     cause.kind() == ErrorKind::UnexpectedEof
         || matches!(Errno::from_io_error(cause), Some(Errno::IO | Errno::BADMSG))
+}
+
+/// All of a side file, or nothing if it is missing or unreadable.
+pub(crate) fn read_unless_lost(file: &(dyn File + 'static)) -> Result<Vec<u8>> {
+    match file.read_all() {
+        Err(error) if error.is_not_found() || is_unreadable(&error) => Ok(Vec::new()),
+        other => other,
+    }
 }
 
 fn read(segment: &Segment, span: &Range<Landmark>) -> Result<Option<Vec<u8>>> {
@@ -181,10 +189,7 @@ pub(crate) fn judge(bytes: &[u8], span: &Range<Landmark>) -> Result<(), (Landmar
 
 fn landmarks_of(segment: &Segment) -> Result<Vec<Landmark>> {
     let summary = &segment.summary;
-    let saved = match segment.files.index.read_all() {
-        Err(error) if error.is_not_found() || is_unreadable(&error) => Vec::new(),
-        other => other?,
-    };
+    let saved = read_unless_lost(&*segment.files.index)?;
     let saved = saved.chunks_exact(index::ENTRY_BYTES).take(segment.saved_index_entries());
     let entries = saved.filter_map(IndexEntry::decode).chain(segment.unsaved_index.iter().copied());
     let inner =

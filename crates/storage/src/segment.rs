@@ -132,6 +132,16 @@ impl Segment {
         }
     }
 
+    /// This segment as it enters a log in place of others. Those keep the records durable until the checkpoint
+    /// that commits the swap, so it needs no sync before that.
+    pub fn as_replacement(&self) -> Self {
+        Self {
+            synced_size: self.summary.size,
+            journaled_arrivals: self.summary.arrival_entries,
+            ..self.clone()
+        }
+    }
+
     /// Removes the files. Readers that still hold the data file can finish.
     pub fn remove(&self, disk: &dyn Disk) -> Result<()> {
         self.files.data.pin();

@@ -76,7 +76,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    pub fn varlong(&mut self) -> Result<i64, Malformed> {
+    pub(crate) fn varlong(&mut self) -> Result<i64, Malformed> {
         self.base128(10).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 

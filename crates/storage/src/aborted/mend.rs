@@ -5,7 +5,7 @@
 use tidelog_wire::{Offset, ProducerId};
 
 use super::{Aborted, ENTRY_BYTES};
-use crate::scrub::is_unreadable;
+use crate::scrub::read_unless_lost;
 use crate::segment::Segment;
 use crate::transactions::Transactions;
 use crate::{Damage, Result, Scrub, SharedLog, Store, Syncable};
@@ -17,10 +17,7 @@ fn read(segment: &Segment) -> Result<Vec<Option<Aborted>>> {
         return Ok(Vec::new());
     }
     file.uncache(0..(saved * ENTRY_BYTES) as u64);
-    let bytes = match file.read_all() {
-        Err(error) if error.is_not_found() || is_unreadable(&error) => Vec::new(),
-        other => other?,
-    };
+    let bytes = read_unless_lost(&**file)?;
     let entries = bytes.chunks_exact(ENTRY_BYTES).map(Aborted::decode).chain(std::iter::repeat(None));
     Ok(entries.take(saved).chain(segment.unsaved_aborted.iter().copied().map(Some)).collect())
 }

@@ -130,7 +130,7 @@ impl Log {
     }
 
     /// Whether a checkpoint has nothing to do.
-    pub fn is_saved(&self) -> bool {
+    pub(crate) fn is_saved(&self) -> bool {
         self.revision == self.saved_revision
     }
 
