@@ -1,4 +1,4 @@
-//! Consumer groups, their committed offsets, replays and the ledger of skips, as state machines.
+//! Consumer groups, their committed offsets, replays, the ledger of skips and [`transactions`], as state machines.
 //!
 //! A [`Shard`] holds the groups of one `__consumer_offsets` partition. It is given the time and a request,
 //! and answers through [`Effects`]; it knows no disk, socket or clock.

@@ -6,8 +6,8 @@ use tidelog_wire::Offset;
 use tidelog_wire::extension::skips::Cause;
 
 use super::Case;
+use crate::Part;
 use crate::dossier::ledger::Circumstances;
-use crate::{Part, Skipped};
 
 impl Case<'_> {
     /// Enters what the group had yet to read of them.
@@ -17,15 +17,6 @@ impl Case<'_> {
         let (cause, certain) = (Cause::Damage, position.is_some());
         let how = Circumstances { topic_id, cause, certain, deleted: true, hold_bytes: None };
         let unread = lost.start.max(position.unwrap_or_default())..lost.end;
-        for range in self.dossier.ledger.news(part, topic_id, unread) {
-            self.note_all(self.dossier.ledger.enter(self.now.wall_ms, part, range.clone(), how));
-            self.effects.skipped.push(Skipped {
-                group: self.id().clone(),
-                part: part.clone(),
-                range,
-                cause,
-                certain,
-            });
-        }
+        self.enter_news(part, unread, how);
     }
 }

@@ -28,11 +28,16 @@ impl Case<'_> {
         ];
         let hollows = self.watch(part).hollows.clone();
         for (piece, how) in pieces.into_iter().filter(|(piece, _)| !hollows.cover(piece)) {
-            for range in self.dossier.ledger.news(part, topic_id, piece) {
-                self.note_all(self.dossier.ledger.enter(self.now.wall_ms, part, range.clone(), how));
-                let (group, part) = (self.id().clone(), part.clone());
-                self.effects.skipped.push(Skipped { group, part, range, cause: how.cause, certain });
-            }
+            self.enter_news(part, piece, how);
+        }
+    }
+
+    /// Enters what the ledger lacks of `passed`, and tells the driver.
+    pub(super) fn enter_news(&mut self, part: &Part, passed: Range<Offset>, how: Circumstances) {
+        for range in self.dossier.ledger.news(part, how.topic_id, passed) {
+            self.note_all(self.dossier.ledger.enter(self.now.wall_ms, part, range.clone(), how));
+            let (group, part) = (self.id().clone(), part.clone());
+            self.effects.skipped.push(Skipped { group, part, range, cause: how.cause, certain: how.certain });
         }
     }
 

@@ -66,11 +66,16 @@ impl JoinRequest {
         format!("{}-{}", &prefix[..prefix.floor_char_boundary(MAX_ID_PREFIX_BYTES)], self.nonce)
     }
 
-    fn into_member(self, step: &Step<'_>) -> Member {
+    pub(crate) fn into_parts(self) -> (Profile, Vec<Protocol>) {
         let Self { instance_id, client_id, client_host, session_timeout_ms, rebalance_timeout_ms, .. } = self;
         let profile =
             Profile { instance_id, client_id, client_host, rebalance_timeout_ms, session_timeout_ms };
-        Member::new(step.now, profile, self.protocols)
+        (profile, self.protocols)
+    }
+
+    fn into_member(self, step: &Step<'_>) -> Member {
+        let (profile, protocols) = self.into_parts();
+        Member::new(step.now, profile, protocols)
     }
 }
 

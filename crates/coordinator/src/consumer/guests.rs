@@ -74,18 +74,9 @@ impl ConsumerGroup {
             None => self.members.contains_key(&id).then(|| id.clone()),
         };
 
-        let JoinRequest {
-            instance_id, client_id, client_host, session_timeout_ms, rebalance_timeout_ms, ..
-        } = request;
-        let classic = records::Profile {
-            instance_id,
-            client_id,
-            client_host,
-            rebalance_timeout_ms,
-            session_timeout_ms,
-        };
-        let profile = Profile::of_guest(classic, request.protocols)
-            .or(Err(refuse(ErrorCode::InconsistentGroupProtocol)))?;
+        let (classic, protocols) = request.into_parts();
+        let profile =
+            Profile::of_guest(classic, protocols).or(Err(refuse(ErrorCode::InconsistentGroupProtocol)))?;
         let guest = profile.guest.clone().expect("it was made as one");
         // A member that was dropped must not go on from where it stood: the group may have moved since.
         if former.is_none() && !given_id.is_empty() && !guest.claimed().is_empty() {

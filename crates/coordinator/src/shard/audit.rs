@@ -90,9 +90,10 @@ impl Shard {
     }
 
     pub fn conclude(&mut self, now: Now, audit: &Audit, findings: &Findings, effects: &mut Effects) {
-        for (id, questions) in
-            audit.groups.iter().filter(|_| Arc::ptr_eq(&audit.shard, &self.identity)).collect::<Vec<_>>()
-        {
+        if !Arc::ptr_eq(&audit.shard, &self.identity) {
+            return;
+        }
+        for (id, questions) in &audit.groups {
             self.case(now, id, effects, |case| case.conclude(questions, findings));
         }
     }
