@@ -19,7 +19,10 @@ impl Controller {
             && notes.iter().chain([(&key, text)]).map(|(key, text)| key.len() + text.len()).sum::<usize>()
                 > MAX_BYTES
         {
-            return refuse(ErrorCode::PolicyViolation, "Alerts already fill their 16 MiB of the metadata.");
+            return refuse(
+                ErrorCode::PolicyViolation,
+                "Alerts already fill their 16 MiB of the metadata. Delete some rules.",
+            );
         }
         self.record(Record::Noted(key, text));
         Ok(())

@@ -37,12 +37,17 @@ impl<'a> Ring<'a> {
     pub fn check_room_for(&self, count: usize) -> Decision {
         let brokers = self.len();
         if count > brokers {
-            let message =
-                format!("A replication factor of {count} needs as many brokers, and there are {brokers}.");
+            let message = format!(
+                "A replication factor of {count} needs as many brokers, and there are {brokers}. \
+                 Ask for fewer replicas, or add a broker. One with cordoned.log.dirs does not count."
+            );
             return refuse(ErrorCode::InvalidReplicationFactor, message);
         }
         if !self.brokers.iter().any(|id| self.image.is_active(*id)) {
-            return refuse(ErrorCode::InvalidReplicationFactor, "No broker that takes replicas is running.");
+            return refuse(
+                ErrorCode::InvalidReplicationFactor,
+                "No broker that takes replicas is running. Start one, or clear cordoned.log.dirs on another.",
+            );
         }
         Ok(())
     }

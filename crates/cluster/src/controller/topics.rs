@@ -140,7 +140,8 @@ impl Controller {
             return Ok(());
         }
         let message = format!(
-            "The cluster has {existing} partitions, and {partitions} more would pass max.partitions ({limit})."
+            "The cluster has {existing} partitions, and {partitions} more would pass max.partitions ({limit}). \
+             Delete topics, or raise it."
         );
         refuse(ErrorCode::PolicyViolation, message)
     }

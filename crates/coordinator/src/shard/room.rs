@@ -49,17 +49,19 @@ impl Shard {
         let (code, cause) = if let Some(limit) = groups.lacks(1, true).filter(|_| group.is_none()) {
             (
                 ErrorCode::PolicyViolation,
-                format!("The broker coordinates max.groups ({limit}) groups already."),
+                format!(
+                    "The broker coordinates max.groups ({limit}) groups already. Delete some, or raise it."
+                ),
             )
         } else if let Some(limit) = memory.lacks(bytes, is_newcomer) {
             (
                 ErrorCode::GroupMaxSizeReached,
-                format!("Groups' members fill group.members.max.bytes ({limit})."),
+                format!("Groups' members fill group.members.max.bytes ({limit}). Stop some, or raise it."),
             )
         } else if group.map_or(0, |group| group.weight) + bytes > MAX_GROUP_BYTES {
             (
                 ErrorCode::GroupMaxSizeReached,
-                "One group's members may take 64 MiB, with their assignments.".into(),
+                "One group's members may take 64 MiB, with their assignments. Split the group.".into(),
             )
         } else {
             return Ok(());

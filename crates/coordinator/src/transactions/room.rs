@@ -61,7 +61,10 @@ impl TransactionShard {
 }
 
 fn full(limit: usize) -> String {
-    format!("Transactional ids and their partitions fill transaction.state.max.bytes ({limit}).")
+    format!(
+        "Transactional ids and their partitions fill transaction.state.max.bytes ({limit}). \
+         Have producers reuse their ids, or raise it."
+    )
 }
 
 fn refuse(cause: String, effects: &mut TransactionEffects) -> Result<(), Unanswered> {
