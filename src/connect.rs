@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tidelog_client::{Address, Client, Config, Transport};
-use tidelog_replay::advice;
 use tidelog_transport::Protocol;
+use tidelog_wire::shell;
 
 use crate::failure::{failure, misuse};
 use crate::output::{joined, notice, quoted};
@@ -77,7 +77,7 @@ impl Options {
     pub fn command_line(&self, subcommand: &str, group: &str, flags: &[&str]) -> String {
         let own = self.flags();
         let flags = Vec::from_iter(own.iter().map(String::as_str).chain(flags.iter().copied()));
-        advice::command(&[subcommand], &[group], &flags)
+        shell::command(&[subcommand], &[group], &flags)
     }
 
     pub async fn connect(&self) -> Result<Client> {

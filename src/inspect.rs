@@ -2,15 +2,14 @@
 
 use std::io::IsTerminal;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 use tidelog_broker::inspect::{Checked, Piece, Stopped};
 use tidelog_client::TopicPartition;
-use tidelog_lag::human::shell_word;
 use tidelog_wire::batch::BatchHeader;
-use tidelog_wire::{Offset, PartitionId};
+use tidelog_wire::{Offset, PartitionId, shell};
 
 use crate::consume::format::Format;
 use crate::failure::failure;
@@ -59,9 +58,8 @@ enum Action {
 
 pub fn run(Args { data_dir, action }: Args, json: bool) -> Result<()> {
     let node = Stopped::open(&data_dir).map_err(explain)?;
-    let flag = format!("--data-dir {}", shell_word(&data_dir.to_string_lossy()));
     match action {
-        Action::Check { topic } => check(&node, topic.as_deref(), &flag, json),
+        Action::Check { topic } => check(&node, topic.as_deref(), &data_dir, json),
         Action::Dump { topic, partition, from, until, records } => {
             let (id, offsets) =
                 (find(&node, &topic, partition)?, Offset(from)..Offset(until.unwrap_or(i64::MAX)));
@@ -109,7 +107,7 @@ fn described(checked: &Checked) -> Value {
     })
 }
 
-fn check(node: &Stopped, topic: Option<&str>, flag: &str, json: bool) -> Result<()> {
+fn check(node: &Stopped, topic: Option<&str>, data_dir: &Path, json: bool) -> Result<()> {
     let logs = node.logs().into_iter().filter(|(name, _)| topic.is_none_or(|topic| topic == name));
     let all: Vec<_> =
         logs.map(|(name, id)| node.check(name, id)).collect::<Result<_, _>>().map_err(explain)?;
@@ -145,12 +143,16 @@ fn check(node: &Stopped, topic: Option<&str>, flag: &str, json: bool) -> Result<
     let help = match first.replicas {
         Some(2..) => "start the node, which mends them from their other replicas".to_owned(),
         _ => format!(
-            "restore the files from a backup, or give the records up: tidelog inspect cut {} {} {flag}",
-            shell_word(&first.topic),
-            first.id.partition
+            "restore the files from a backup, or give the records up: {}",
+            cut_command(&first.topic, first.id.partition, data_dir)
         ),
     };
     Err(failure(format!("found damage in {}", counted(damaged.len(), "log")), help))
+}
+
+fn cut_command(topic: &str, partition: i32, data_dir: &Path) -> String {
+    let (partition, data_dir) = (partition.to_string(), data_dir.display().to_string());
+    shell::command(&["inspect", "cut"], &[topic, partition.as_str()], &["--data-dir", data_dir.as_str()])
 }
 
 fn batch_line(header: &BatchHeader, json: bool) -> String {
@@ -253,4 +255,18 @@ fn cut(node: Stopped, checked: &Checked, execute: bool, json: bool) -> Result<()
         notice("Nothing was changed. Add --execute to cut.");
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_suggested_cut_is_a_valid_command_line() {
+        for topic in ["orders", "-orders"] {
+            let line = cut_command(topic, 0, Path::new("my data"));
+            let parsed = crate::program().try_get_matches_from(shlex::split(&line).unwrap());
+            assert!(parsed.is_ok(), "{line}");
+        }
+    }
 }

@@ -1,7 +1,5 @@
 //! Figures in the units that people read.
 
-use std::borrow::Cow;
-
 /// `1,234,567`.
 pub fn number(count: u64) -> String {
     let digits = count.to_string();
@@ -53,18 +51,6 @@ pub fn bytes(bytes: u64) -> String {
     format!("{}{unit}", rate(bytes as f32 / 1024_f32.powi(power as i32)))
 }
 
-/// A name as one word of a command that may be pasted into a shell.
-pub fn shell_word(name: &str) -> Cow<'_, str> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    match name {
-        _ if name.starts_with('-') => format!("-- '{}'", name.replace('\'', r"'\''")).into(),
-        _ if name.is_empty() || !name.chars().all(is_plain) => {
-            format!("'{}'", name.replace('\'', r"'\''")).into()
-        }
-        _ => name.into(),
-    }
-}
-
 /// One bar for each value, as high as its share of the largest. What is unknown is a dot.
 pub fn sparkline(values: &[Option<u64>]) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -84,13 +70,5 @@ mod tests {
         assert_eq!([-1.0, 59.9, 60.0, 200.0, 604_788.0].map(duration), ["0s", "59s", "1m", "3m20s", "6d23h"]);
         assert_eq!([0, 512, 1536, 20 << 30, u64::MAX].map(bytes), ["0B", "512B", "1.5KiB", "20GiB", "16EiB"]);
         assert_eq!(sparkline(&[None, Some(0), Some(1), Some(50), Some(100)]), "·▁▂▅█");
-    }
-
-    #[test]
-    fn a_name_cannot_run_a_command() {
-        assert_eq!(
-            ["billing", "a'; $(x)", "", "-b"].map(shell_word),
-            ["billing", r"'a'\''; $(x)'", "''", "-- '-b'"]
-        );
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tidelog_wire::shell;
+
 use crate::human::{self, counted, duration, duration_ms, number, rate};
 use crate::{Measures, Member, Observation, ObservedPartition, Status};
 
@@ -203,10 +205,10 @@ pub(crate) fn foresee_loss(group: &Observation, verdicts: &[Verdict<'_>]) -> Opt
     let needs: Vec<_> = at_risk().map(|(_, verdict)| need(&verdict.measures)).collect();
     let most = needs.iter().copied().fold(LEAST_HOLD_BYTES, u64::max);
     let hold = most.checked_next_power_of_two().unwrap_or(most);
+    let setting = format!("retention.hold.bytes={hold}");
     let advice = format!(
-        "`tidelog config group {} retention.hold.bytes={hold}` keeps them, and a day of new ones at the present \
-         rate, for up to {} of disk on each replica",
-        human::shell_word(&group.group),
+        "`{}` keeps them, and a day of new ones at the present rate, for up to {} of disk on each replica",
+        shell::command(&["config", "group"], &[&*group.group, setting.as_str()], &[]),
         human::bytes(hold.saturating_mul(verdicts.len() as u64)),
     );
     Some((seconds, advice))

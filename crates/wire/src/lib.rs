@@ -15,6 +15,7 @@ pub mod pattern;
 mod reader;
 mod refusal;
 mod shape;
+pub mod shell;
 pub mod throttle;
 
 pub use ids::{

@@ -2,7 +2,7 @@
 
 use maud::{Markup, Render, html};
 use tidelog_lag::{Report, Status, Time, human};
-use tidelog_replay::advice;
+use tidelog_wire::shell;
 
 use super::visit::Visit;
 use super::{link, text};
@@ -142,7 +142,7 @@ pub fn command(line: &str) -> Markup {
 /// A `tidelog` command that is aimed at this cluster.
 pub fn command_line(visit: &Visit, subcommand: &[&str], operands: &[&str], flags: &[&str]) -> String {
     let addresses = Vec::from_iter(visit.site.kafka.bootstrap.iter().map(ToString::to_string)).join(",");
-    advice::command(subcommand, operands, &[flags, &["-b", &addresses]].concat())
+    shell::command(subcommand, operands, &[flags, &["-b", &addresses]].concat())
 }
 
 /// A button that changes something. Where that is not allowed it is off, and says why.
