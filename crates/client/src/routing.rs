@@ -58,6 +58,13 @@ impl Routes {
         self.coordinators.clear();
     }
 
+    /// Requests that fail together move the line on only once.
+    fn pass_over(&mut self, failed: &Address) {
+        if self.informants.front() == Some(failed) {
+            self.informants.rotate_left(1);
+        }
+    }
+
     fn address(&self, id: BrokerId) -> Option<Address> {
         self.brokers.iter().find(|broker| broker.id == id).map(|broker| broker.address.clone())
     }
@@ -81,7 +88,7 @@ impl Client {
 
     pub(crate) async fn call_any<R: Spoken>(&self, request: &R) -> Result<R::Response> {
         let address = self.routes().informants[0].clone();
-        self.call(&address, request).await.inspect_err(|_| self.routes().informants.rotate_left(1))
+        self.call(&address, request).await.inspect_err(|_| self.routes().pass_over(&address))
     }
 
     pub(crate) async fn call_controller<R: Spoken>(&self, request: &R) -> Result<R::Response> {
@@ -186,4 +193,18 @@ impl Client {
 /// All the values, or the first failure.
 pub(crate) fn all<T>(outcomes: PerPartition<Result<T>>) -> Result<PerPartition<T>> {
     outcomes.into_iter().map(|(partition, outcome)| Ok((partition, outcome?))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_requests_that_fail_together_do_not_bring_the_dead_broker_back_to_the_front() {
+        let [dead, live] = ["dead", "live"].map(|host| host.parse::<Address>().unwrap());
+        let mut routes = Routes::new(&[dead.clone(), live.clone()]);
+        routes.pass_over(&dead);
+        routes.pass_over(&dead);
+        assert_eq!(routes.informants, [live, dead]);
+    }
 }
