@@ -31,6 +31,11 @@ pub fn misuse(cause: impl fmt::Display, help: impl fmt::Display) -> anyhow::Erro
     Failure { cause: cause.to_string(), help: help.to_string(), exit_code: 2 }.into()
 }
 
+/// A broker's error comes with its way out.
+pub fn explain(error: tidelog_broker::Error) -> anyhow::Error {
+    failure(error.cause, error.help)
+}
+
 /// The failures of a command that goes on with its other topics or groups after one has failed.
 #[derive(Debug, Default)]
 pub struct Failures(Vec<anyhow::Error>);

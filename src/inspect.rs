@@ -12,9 +12,8 @@ use tidelog_wire::batch::BatchHeader;
 use tidelog_wire::{Offset, PartitionId, shell};
 
 use crate::consume::format::Format;
-use crate::failure::failure;
+use crate::failure::{explain, failure};
 use crate::output::{Table, cell, counted, joined, notice, print, print_json, quoted, write_stdout};
-use crate::serve::explain;
 use crate::time::stamp;
 
 #[derive(clap::Args)]

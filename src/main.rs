@@ -20,6 +20,7 @@ mod outside;
 mod pause;
 mod perf;
 mod position;
+mod process;
 mod produce;
 mod properties;
 mod remedy;
@@ -36,8 +37,9 @@ mod users;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::process::{on_all_cores, on_one_core};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -111,36 +113,27 @@ fn main() -> ExitCode {
     options.subcommand = matches.subcommand_name().unwrap_or_default().to_owned();
     let outcome = match command {
         Command::Serve(args) => options.refuse_for_serve().and_then(|()| serve::run(args)),
-        Command::Demo(args) => options.refuse_for_serve().and_then(|()| serve::on_all_cores(demo::run(args))),
-        Command::Topics(action) => run_client(topics::run(action, &options)),
-        Command::Config(args) => run_client(config::run(args, &options)),
-        Command::Produce(args) => run_client(produce::run(args, &options)),
-        Command::Consume(args) => run_client(consume::run(args, &options)),
-        Command::Groups(args) => run_client(groups::run(*args, &options)),
-        Command::Replay(args) => run_client(replay::run(*args, &options)),
-        Command::Pause(args) => run_client(pause::pause(args, &options)),
-        Command::Resume(args) => run_client(pause::resume(args, &options)),
-        Command::History(args) => run_client(history::run(args, &options)),
-        Command::Skips(args) => run_client(skips::run(args, &options)),
-        Command::Lag(args) => run_client(lag::run(args, &options)),
-        Command::Alerts(action) => run_client(alerts::run(action, &options)),
-        Command::Monitor(args) => run_client(monitor::run(args, &options)),
-        Command::Users(action) => run_client(users::run(action, &options)),
-        Command::Acls(action) => run_client(acls::run(*action, &options)),
-        Command::Cluster(action) => run_client(cluster::run(action, &options)),
-        Command::Perf(args) => serve::on_all_cores(perf::run(args, &options)),
+        Command::Demo(args) => options.refuse_for_serve().and_then(|()| on_all_cores(demo::run(args))),
+        Command::Topics(action) => on_one_core(topics::run(action, &options)),
+        Command::Config(args) => on_one_core(config::run(args, &options)),
+        Command::Produce(args) => on_one_core(produce::run(args, &options)),
+        Command::Consume(args) => on_one_core(consume::run(args, &options)),
+        Command::Groups(args) => on_one_core(groups::run(*args, &options)),
+        Command::Replay(args) => on_one_core(replay::run(*args, &options)),
+        Command::Pause(args) => on_one_core(pause::pause(args, &options)),
+        Command::Resume(args) => on_one_core(pause::resume(args, &options)),
+        Command::History(args) => on_one_core(history::run(args, &options)),
+        Command::Skips(args) => on_one_core(skips::run(args, &options)),
+        Command::Lag(args) => on_one_core(lag::run(args, &options)),
+        Command::Alerts(action) => on_one_core(alerts::run(action, &options)),
+        Command::Monitor(args) => on_one_core(monitor::run(args, &options)),
+        Command::Users(action) => on_one_core(users::run(action, &options)),
+        Command::Acls(action) => on_one_core(acls::run(*action, &options)),
+        Command::Cluster(action) => on_one_core(cluster::run(action, &options)),
+        Command::Perf(args) => on_all_cores(perf::run(args, &options)),
         Command::Inspect(args) => inspect::run(args, options.json),
         Command::Completions { shell } => help::completions(shell, program()),
         Command::ManPages { directory } => help::man_pages(&directory, program()),
     };
     outcome.map_or_else(failure::report, |()| ExitCode::SUCCESS)
-}
-
-fn run_client(command: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.context("cannot start the runtime")?;
-    let outcome = runtime.block_on(command);
-    // A thread may be stuck on stdin, stdout or a name lookup. Dropping the runtime would wait for it.
-    runtime.shutdown_background();
-    outcome
 }

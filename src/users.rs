@@ -14,6 +14,7 @@ use tidelog_wire::ErrorCode;
 use crate::connect::Options;
 use crate::failure::{failure, misuse};
 use crate::output::{Table, joined, notice, print, print_json, quoted};
+use crate::process::stop_signals;
 use crate::text_file;
 
 const MAX_PASSWORD_BYTES: u64 = 4096;
@@ -109,7 +110,7 @@ fn read_line() -> Result<String> {
 
 /// Ctrl-C is caught, or it would leave the terminal without its echo.
 async fn ask() -> Result<String> {
-    let mut stop_wanted = crate::serve::stop_signals()?;
+    let mut stop_wanted = stop_signals()?;
     let before = tcgetattr(io::stdin())?;
     let mut silent = before.clone();
     silent.local_modes.remove(LocalModes::ECHO);

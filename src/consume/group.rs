@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tidelog_client::{Client, Member, PerPartition, TopicPartition};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
 use super::reader::Reader;
 use crate::failure::failure;
 use crate::output::quoted;
+use crate::process::stop_signals;
 
 /// Somebody is waiting for the process to end, and the session runs out by itself anyway.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -88,10 +88,9 @@ pub async fn read_chosen(
 }
 
 async fn until_signal(work: impl Future<Output = Result<()>>) -> Result<()> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut stop_wanted = stop_signals()?;
     tokio::select! {
         outcome = work => outcome,
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
+        () = stop_wanted() => Ok(()),
     }
 }

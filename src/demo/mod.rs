@@ -12,8 +12,9 @@ use tidelog_client::Client;
 
 use self::consumer::Consumer;
 use self::traffic::{ORDERS, PAGE_VIEWS, PAYMENTS};
+use crate::failure::explain;
 use crate::output::print;
-use crate::serve::{explain, stop_signals};
+use crate::process::stop_signals;
 
 /// How often the producers write and the consumers read.
 const TICK: Duration = Duration::from_millis(250);

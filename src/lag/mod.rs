@@ -18,7 +18,7 @@ use crate::failure::{Failures, failure, misuse};
 use crate::names::suggest;
 use crate::output::{inert_json, notice, print, print_json, quoted, write_stdout};
 use crate::outside::Outside;
-use crate::serve::stop_signals;
+use crate::process::stop_signals;
 use crate::time;
 
 /// Groups are out of sight for a moment while their coordinator changes.

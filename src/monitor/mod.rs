@@ -22,7 +22,7 @@ use self::subject::{Monitor, Source};
 use crate::connect::Options;
 use crate::failure::{failure, misuse};
 use crate::output::{print, quoted};
-use crate::serve::{start_logging, stop_signals};
+use crate::process::{start_logging, stop_signals};
 use crate::time;
 
 /// A look that takes longer is given up, and the next one starts afresh.

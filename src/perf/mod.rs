@@ -20,8 +20,8 @@ use crate::connect::Options;
 use crate::failure::{Failures, failure};
 use crate::names::{find_topic, key_value};
 use crate::output::{counted, notice, print, print_json, quoted};
+use crate::process::stop_signals;
 use crate::produce::Writing;
-use crate::serve::stop_signals;
 use crate::time;
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);

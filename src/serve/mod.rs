@@ -5,14 +5,12 @@ mod environment;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tidelog_broker::{Broker, Config};
-use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
-use crate::failure::{failure, misuse};
+use crate::failure::{explain, misuse};
 use crate::output::notice;
+use crate::process::{on_all_cores, start_logging, stop_signals};
 use crate::properties;
 
 #[derive(clap::Args)]
@@ -61,29 +59,6 @@ pub fn run(args: Args) -> Result<()> {
     on_all_cores(serve(config))
 }
 
-pub fn on_all_cores(command: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
-    let outcome = runtime.block_on(command);
-    // After a failure, a thread may be stuck on the device.
-    runtime.shutdown_background();
-    outcome
-}
-
-pub fn start_logging() {
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .finish()
-        .with(Targets::new().with_target("tidelog", tracing::Level::INFO))
-        .init();
-}
-
-/// Listens for SIGTERM and Ctrl-C from now on, and gives the way to wait for one.
-pub fn stop_signals() -> Result<impl AsyncFnMut()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} })
-}
-
 async fn serve(config: Config) -> Result<()> {
     let mut stop_wanted = stop_signals()?;
     let broker = tokio::select! {
@@ -103,10 +78,6 @@ async fn serve(config: Config) -> Result<()> {
         () = stop_wanted() => {}
     }
     broker.stop().await.map_err(explain)
-}
-
-pub fn explain(error: tidelog_broker::Error) -> anyhow::Error {
-    failure(error.cause, error.help)
 }
 
 /// Weakest first.
