@@ -14,7 +14,7 @@ struct Figures<'a>(&'a Report);
 
 impl Figures<'_> {
     fn seconds(self, measure: &str, seconds: Option<f64>) -> String {
-        let is_estimate = self.0.estimated.iter().any(|name| name == measure) && seconds != Some(0.0);
+        let is_estimate = self.0.is_estimate(measure) && seconds != Some(0.0);
         cell(seconds.map(|seconds| format!("{}{}", if is_estimate { "~" } else { "" }, duration(seconds))))
     }
 
@@ -38,10 +38,7 @@ impl Figures<'_> {
         let rates = [group.read_rate, group.arrival_rate].map(|it| cell(it.map(|it| rate(it) + "/s")));
         let size = group.backlog_bytes.map(|size| format!(", {}", bytes(size))).unwrap_or_default();
         let rows = [
-            (
-                "Group",
-                format!("{} ({}, {})", group.group, group.state, counted(group.members as u64, "member")),
-            ),
+            ("Group", format!("{} ({}, {})", group.group, group.state, counted(group.members, "member"))),
             ("Status", format!("{}: {}", group.status.map_or("unknown", Status::name), group.reason)),
             ("Lag", cell(group.lag.map(number))),
             ("Trend", format!("{} {}", sparkline(&group.recent_lag), cell(group.trend.map(Trend::name)))),
@@ -121,7 +118,7 @@ pub fn over_screen(page: &str) -> String {
     let mut lines: Vec<_> = page.lines().map(str::to_owned).collect();
     if lines.len() > room {
         let more = lines.drain(room - 1..).count();
-        lines.push(format!("and {}", counted(more as u64, "more line")));
+        lines.push(format!("and {}", counted(more, "more line")));
     }
     // Home and wrapping off; each line over a cleared one; then wrapping on and the rest cleared.
     format!("\x1b[H\x1b[?7l{}\x1b[?7h\x1b[J", joined(lines.iter().map(|line| format!("\x1b[K{line}\n")), ""))

@@ -126,9 +126,7 @@ impl Args {
                 (Aim::AsOf(time), format!("--as-of {time}"))
             }
             Args { to_group: Some(other), .. } => (Aim::Group(other.clone()), format!("--to-group {other}")),
-            Args { to_skipped: Some(id), .. } => {
-                (id.map_or(Aim::Skipped, Aim::SkipEntry), "--to-skipped".to_owned())
-            }
+            Args { to_skipped: Some(id), .. } => (Aim::Skipped(*id), "--to-skipped".to_owned()),
             Args { skip: Some((partition, offset)), .. } => {
                 (Aim::Skip(partition.clone(), *offset), format!("--skip {partition}:{offset}"))
             }

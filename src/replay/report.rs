@@ -43,8 +43,7 @@ pub fn notes(preview: &Preview) {
         }
         Basis::Request | Basis::Record { .. } => {}
     }
-    let warnings: Vec<_> =
-        preview.plan.iter().filter_map(|(partition, step)| step.warning(partition)).collect();
+    let warnings = preview.warnings();
     for note in preview.notes.iter().chain(warnings.iter().take(MOST_WARNINGS)) {
         notice(format_args!("note: {note}"));
     }
@@ -127,16 +126,13 @@ fn table(preview: &Preview) -> Table {
 }
 
 fn summary(preview: &Preview, is_done: bool) -> String {
-    let total = |count: fn(&Move) -> Option<i64>| {
-        preview.plan.values().filter_map(count).fold(0, i64::saturating_add)
-    };
     let (verb, tense) = if is_done { ("Moved", "will") } else { ("Would move", "would") };
     let mut text = format!(
         "{verb} group {} on {}: {} {tense} be read again, and {} skipped.",
         quoted(&preview.group),
         counted(preview.plan.len(), "partition"),
-        counted(total(Move::reread), "record"),
-        total(Move::skipped),
+        counted(preview.total(Move::reread), "record"),
+        preview.total(Move::skipped),
     );
     let uncommitted = preview.plan.values().filter(|step| step.to.is_none()).count();
     if uncommitted > 0 {

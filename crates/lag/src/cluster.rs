@@ -75,3 +75,9 @@ pub struct TopicPartition {
     /// Of the leader's copy.
     pub size_bytes: Option<u64>,
 }
+
+impl TopicPartition {
+    pub fn is_under_replicated(&self) -> bool {
+        self.in_sync.len() < self.replicas.len()
+    }
+}

@@ -94,7 +94,7 @@ impl Group {
         let mut before = std::mem::take(&mut self.partitions).into_iter().peekable();
         self.partitions.reserve_exact(seen.partitions.len());
         let reset = seen.last_reset.as_ref().filter(|reset| reset.at > self.last_reset);
-        let (mut rewound, mut newly_lost) = (0, 0_u64);
+        let (mut rewound, mut newly_lost) = (0_u64, 0_u64);
         for partition in &seen.partitions {
             while before.next_if(|old| old.key() < partition.key()).is_some() {}
             let old = before.next_if(|old| old.key() == partition.key());
@@ -151,7 +151,7 @@ impl Group {
             note(EventKind::Skip, skip.description);
         }
         if self.sample_membership(now_ms, seen) {
-            note(EventKind::Rebalance, human::counted(seen.members.len() as u64, "member"));
+            note(EventKind::Rebalance, human::counted(seen.members.len(), "member"));
         }
     }
 

@@ -8,7 +8,8 @@ pub fn number(count: u64) -> String {
 }
 
 /// `1 record`, `2,000 records`.
-pub fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count: u64 = count.try_into().unwrap_or(0);
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
 

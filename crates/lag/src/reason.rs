@@ -105,7 +105,7 @@ pub(crate) fn explain(
         let reason = match group.members.len() {
             0 => "has no members and no commits".to_owned(),
             members => {
-                format!("has {} but no commits, so its lag is unknown", counted(members as u64, "member"))
+                format!("has {} but no commits, so its lag is unknown", counted(members, "member"))
             }
         };
         return (reason, None);
@@ -113,7 +113,7 @@ pub(crate) fn explain(
     let (count, part) = (alike().count(), Measures::total(alike().map(|verdict| verdict.measures)));
     let which = match count - 1 {
         0 => worst.name(),
-        others => format!("{} and {}", worst.name(), counted(others as u64, "other partition")),
+        others => format!("{} and {}", worst.name(), counted(others, "other partition")),
     };
     // A sentence about all of the group names no partition.
     let within = if count == verdicts.len() { String::new() } else { format!(" in {which}") };

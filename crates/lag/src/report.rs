@@ -238,6 +238,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// Whether the measure with this field name is only an estimate.
+    pub fn is_estimate(&self, measure: &str) -> bool {
+        self.estimated.iter().any(|name| name == measure)
+    }
+
     /// A page of a report whose groups are in the order of their names.
     pub fn page(&self, selection: &Selection) -> Self {
         let wanted = self.groups.iter().filter(|report| {

@@ -24,10 +24,8 @@ pub enum Aim {
     AsOf(Timestamp),
     /// Where another group stands.
     Group(String),
-    /// The first record in the ledger that can still be read.
-    Skipped,
-    /// One entry of the ledger.
-    SkipEntry(u64),
+    /// The first record that can still be read of this entry of the ledger, or else of any.
+    Skipped(Option<u64>),
     /// Just past this record.
     Skip(TopicPartition, Offset),
     /// Back before an event of the group's history: this one, or else the last that moved it.
@@ -57,7 +55,7 @@ pub enum Basis {
 impl Aim {
     /// These come from what outlives a group, so they bring a deleted one back.
     pub(crate) fn rests_on_history(&self) -> bool {
-        matches!(self, Aim::AsOf(_) | Aim::Skipped | Aim::SkipEntry(_) | Aim::Undo { .. })
+        matches!(self, Aim::AsOf(_) | Aim::Skipped(_) | Aim::Undo { .. })
     }
 }
 
@@ -104,8 +102,7 @@ impl Planner<'_> {
                 Ok((self.each(offsets, &lack).await?, Basis::Request))
             }
             Aim::AsOf(time) => self.as_of(time, named).await,
-            Aim::SkipEntry(id) => self.back_to_skipped(Some(id.to_owned())).await,
-            Aim::Skipped => self.back_to_skipped(None).await,
+            Aim::Skipped(id) => self.back_to_skipped(id).await,
             Aim::Skip(partition, offset) => self.step_over(partition, offset).await,
             Aim::Undo { id, kept } => self.undo(id, kept).await,
         }

@@ -9,7 +9,7 @@ use tidelog_wire::{ErrorCode, Offset};
 use crate::aim::{Aim, Basis, Planner};
 use crate::error::{Error, Result, refused};
 use crate::names::{counted, quoted, unknown_group};
-use crate::plan::Plan;
+use crate::plan::{Move, Plan};
 use crate::scope::Scope;
 
 #[derive(Debug)]
@@ -126,6 +126,16 @@ impl Preview {
 
     pub fn logs(&self) -> PerPartition<Bounds> {
         self.plan.iter().map(|(partition, step)| (partition.clone(), step.log)).collect()
+    }
+
+    /// [`Move::reread`] or [`Move::skipped`], summed over the plan.
+    pub fn total(&self, count: fn(&Move) -> Option<i64>) -> i64 {
+        self.plan.values().filter_map(count).fold(0, i64::saturating_add)
+    }
+
+    /// A sentence for each move that has a caveat.
+    pub fn warnings(&self) -> Vec<String> {
+        self.plan.iter().filter_map(|(partition, step)| step.warning(partition)).collect()
     }
 
     /// Has each partition paused once its commit reaches its offset in `ends`.

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
@@ -56,8 +57,6 @@ impl HistoryFile {
 
 /// After a crash the file holds either its old contents or the new. Only its owner may read it.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    use std::os::unix::fs::OpenOptionsExt;
-
     let draft = path.with_added_extension("new");
     let write = || {
         let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;

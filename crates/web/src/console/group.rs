@@ -74,8 +74,7 @@ fn tiles(report: &Report, group: &GroupReport) -> Markup {
         seconds => parts::duration(seconds.map(f64::from)),
     };
     let trend = group.trend.map_or("no trend yet".to_owned(), |trend| format!("lag is {}", trend.name()));
-    let (lost, is_estimate) =
-        (group.lost.unwrap_or(0), report.estimated.iter().any(|it| it == "loss_in_seconds"));
+    let (lost, is_estimate) = (group.lost.unwrap_or(0), report.is_estimate("loss_in_seconds"));
     let loss = match lost {
         0 if is_estimate => "estimated, if it stops".to_owned(),
         0 => "if it reads no further".to_owned(),

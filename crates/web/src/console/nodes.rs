@@ -24,7 +24,7 @@ pub async fn show(visit: Visit) -> Outcome<Page> {
     }
     let (all, up) = (cluster.nodes.len(), cluster.nodes.iter().filter(|node| node.active).count());
     let leaderless = partitions().filter(|it| it.leader.is_none()).count();
-    let short = partitions().filter(|it| it.in_sync.len() < it.replicas.len()).count();
+    let short = partitions().filter(|it| it.is_under_replicated()).count();
 
     let headings = ["Node", "State", ">Leads", ">Replicas", ">Connections", ">Logs", "Disk"];
     let rows = parts::paged(&visit, "page", &headings, &cluster.nodes, |node| {

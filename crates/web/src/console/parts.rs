@@ -1,6 +1,7 @@
 //! The pieces that pages are made of.
 
 use maud::{Markup, Render, html};
+pub use tidelog_lag::human::counted;
 use tidelog_lag::{Report, Status, Time, human};
 use tidelog_wire::shell;
 
@@ -65,10 +66,6 @@ pub fn count<T: TryInto<u64>>(count: Option<T>) -> Markup {
     known(count.and_then(|it| it.try_into().ok()).map(human::number))
 }
 
-pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    human::counted(count.try_into().unwrap_or(0), noun)
-}
-
 pub fn size(bytes: Option<u64>) -> Markup {
     known(bytes.map(human::bytes))
 }
@@ -79,7 +76,7 @@ pub fn duration(seconds: Option<f64>) -> Markup {
 
 /// A group's or a partition's age, marked if the report only estimates it.
 pub fn age(report: &Report, seconds: Option<f64>) -> Markup {
-    let is_estimate = seconds > Some(0.0) && report.estimated.iter().any(|name| name == "age_seconds");
+    let is_estimate = seconds > Some(0.0) && report.is_estimate("age_seconds");
     html! { @if is_estimate { abbr title="estimated" { "~" } } (duration(seconds)) }
 }
 

@@ -63,7 +63,7 @@ impl Asked {
             "offset" => (Aim::Rule(Target::Offset(offset()?)), "--to-offset", Some(offset()?.to_string())),
             "earliest" => (Aim::Rule(Target::Earliest), "--to-earliest", None),
             "latest" => (Aim::Rule(Target::Latest), "--to-latest", None),
-            "skipped" => (Aim::Skipped, "--to-skipped", None),
+            "skipped" => (Aim::Skipped(None), "--to-skipped", None),
             "undo" => {
                 let id: u64 = visit.required("id")?;
                 (Aim::Undo { id: Some(id), kept: None }, "--undo", Some(id.to_string()))
@@ -156,15 +156,12 @@ fn form(visit: &Visit) -> Markup {
 async fn plan(visit: &Visit, button: &str) -> Outcome<Markup> {
     let Asked { request, flags, time } = Asked::by(visit)?;
     let preview = Preview::new(visit.client().await?, request).await?;
-    let total =
-        |of: fn(&Move) -> Option<i64>| preview.plan.values().filter_map(of).fold(0, i64::saturating_add);
-    let (reread, skipped) = (total(Move::reread), total(Move::skipped));
+    let (reread, skipped) = (preview.total(Move::reread), preview.total(Move::skipped));
     // An undo goes forward only as far as the group has been before.
     let is_undo = matches!(preview.basis, Basis::Undo(_));
     let is_loss = skipped > 0 && !is_undo;
     let fate = if is_undo { "records that it had passed before" } else { "records will not be read" };
-    let warnings = preview.plan.iter().filter_map(|(partition, step)| step.warning(partition));
-    let notes = Vec::from_iter(preview.notes.iter().cloned().chain(warnings));
+    let notes = Vec::from_iter(preview.notes.iter().cloned().chain(preview.warnings()));
     let objection = preview.check().map_err(Fault::from).and_then(|()| visit.may_change()).err();
 
     let flags = Vec::from_iter(flags.iter().map(String::as_str).chain(["--execute"]));

@@ -20,7 +20,7 @@ async fn survey(visit: &Visit) -> Outcome<(Vec<Topic>, Report)> {
 fn health(partitions: &[TopicPartition]) -> Markup {
     if partitions.iter().any(|it| it.leader.is_none()) {
         Tone::Bad.badge("no leader")
-    } else if partitions.iter().any(|it| it.in_sync.len() < it.replicas.len()) {
+    } else if partitions.iter().any(|it| it.is_under_replicated()) {
         Tone::Warn.badge("under-replicated")
     } else {
         Tone::Good.badge("in sync")

@@ -9,10 +9,6 @@ type OfPartition = (&'static str, &'static str, fn(&TopicPartition) -> Option<i6
 type OfNode = (&'static str, &'static str, fn(&Load) -> Option<u64>);
 type OfRequests = (&'static str, &'static str, fn(&Requests) -> u64);
 
-fn is_under_replicated(partition: &TopicPartition) -> bool {
-    partition.in_sync.len() < partition.replicas.len()
-}
-
 #[rustfmt::skip]
 const KAFKA_EXPORTER: [OfPartition; 7] = [
     ("kafka_topic_partition_current_offset", "The partition's end.", |it| it.end),
@@ -23,7 +19,7 @@ const KAFKA_EXPORTER: [OfPartition; 7] = [
     ("kafka_topic_partition_leader_is_preferred", "1 if the first replica leads.",
         |it| Some((it.leader.as_ref() == it.replicas.first()).into())),
     ("kafka_topic_partition_under_replicated_partition", "1 if a replica is out of sync.",
-        |it| Some(is_under_replicated(it).into())),
+        |it| Some(it.is_under_replicated().into())),
 ];
 
 const KAFKA_LAG_EXPORTER: [OfPartition; 2] = [
@@ -92,7 +88,7 @@ pub fn write(text: &mut Text<'_>, settings: &Settings, cluster: &Cluster, node: 
     text.sample(&none, active.map(|active| cluster.nodes.len() - active));
     let ours = || cluster.topics.iter().flat_map(|topic| &topic.partitions).filter(is_ours);
     text.family("tidelog_partitions_under_replicated", "The partitions with a replica that is out of sync.");
-    text.sample(&none, Some(ours().filter(|partition| is_under_replicated(partition)).count()));
+    text.sample(&none, Some(ours().filter(|partition| partition.is_under_replicated()).count()));
     text.family("tidelog_partitions_offline", "The partitions that have no leader.");
     text.sample(&none, Some(ours().filter(|partition| partition.leader.is_none()).count()));
 
