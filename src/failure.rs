@@ -31,6 +31,11 @@ pub fn misuse(cause: impl fmt::Display, help: impl fmt::Display) -> anyhow::Erro
     Failure { cause: cause.to_string(), help: help.to_string(), exit_code: 2 }.into()
 }
 
+/// A path that the user gave cannot be written.
+pub fn unwritable(cause: impl fmt::Display, error: std::io::Error) -> anyhow::Error {
+    failure(format!("{cause}: {error}"), "check the path, its permissions and the room on its disk")
+}
+
 /// A broker's error comes with its way out.
 pub fn explain(error: tidelog_broker::Error) -> anyhow::Error {
     failure(error.cause, error.help)

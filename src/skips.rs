@@ -16,7 +16,7 @@ use tidelog_wire::extension::skips::{DismissSkip, Skip};
 
 use crate::connect::Options;
 use crate::consume::format::Format;
-use crate::failure::{failure, misuse};
+use crate::failure::{failure, misuse, unwritable};
 use crate::output::{counted, joined, notice, print, print_json, quoted};
 use crate::time::stamp;
 
@@ -118,14 +118,15 @@ async fn dismiss(client: &Client, group: &str, ids: &[u64], skips: &[Skip], opti
 
 async fn export_to_file(client: &Client, skips: &[Skip], path: &Path, options: &Options) -> Result<()> {
     let place = || format!("cannot export to {}", path.display());
-    let file = File::options().create(true).append(true).open(path).with_context(place)?;
+    let file =
+        File::options().create(true).append(true).open(path).map_err(|error| unwritable(place(), error))?;
     // An earlier export may be the last copy of its records.
     if file.metadata()?.len() > 0 {
         return Err(failure(format!("{} exists and is not empty", path.display()), "name another file"));
     }
     let count = export(client, skips, &file).await.with_context(place)?;
     if file.metadata()?.is_file() {
-        file.sync_all().with_context(place)?;
+        file.sync_all().map_err(|error| unwritable(place(), error))?;
     }
     if options.json {
         return print_json(&json!({"exported": count}));

@@ -5,14 +5,14 @@ mod traffic;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures_util::future::try_join_all;
 use tidelog_broker::{Broker, Config};
 use tidelog_client::Client;
 
 use self::consumer::Consumer;
 use self::traffic::{ORDERS, PAGE_VIEWS, PAYMENTS};
-use crate::failure::explain;
+use crate::failure::{explain, failure};
 use crate::output::print;
 use crate::process::stop_signals;
 
@@ -45,7 +45,10 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<()> {
     let mut stop_wanted = stop_signals()?;
     let home = tempfile::Builder::new().prefix("tidelog-demo-").tempdir();
-    let home = home.context("cannot make a temporary directory")?;
+    let home = home.map_err(|error| {
+        let help = "set TMPDIR to a directory that you may write to";
+        failure(format!("cannot make a temporary directory: {error}"), help)
+    })?;
     let settings = [
         ("log.dirs", home.path().to_string_lossy().into_owned()),
         ("listeners", args.listen),

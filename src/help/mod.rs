@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Command;
 use clap_complete::Shell;
 
+use crate::failure::unwritable;
 use crate::output::write_stdout;
 
 /// One a line, without the program's name.
@@ -37,7 +38,7 @@ pub fn completions(shell: Shell, mut program: Command) -> Result<()> {
 
 pub fn man_pages(directory: &Path, program: Command) -> Result<()> {
     let written = fs::create_dir_all(directory).and_then(|()| clap_mangen::generate_to(program, directory));
-    written.with_context(|| format!("cannot write to {}", directory.display()))
+    written.map_err(|error| unwritable(format!("cannot write to {}", directory.display()), error))
 }
 
 #[cfg(test)]

@@ -106,7 +106,8 @@ fn conclude(report: &Report, check: bool) -> Result<()> {
         match group.status.filter(|status| status.is_fault()).map(Status::name) {
             Some(status) => failures.push(anyhow::anyhow!("{name} is {status}: {}", view::reason(group))),
             None if !group.complete => {
-                failures.push(anyhow::anyhow!("{name} has a partition with no leader"))
+                let help = "`tidelog cluster status` says which brokers to start";
+                failures.push(failure(format!("{name} has a partition with no leader"), help))
             }
             None if group.status.is_none() => {
                 notice(format_args!("note: one look cannot tell the status of {name}"))

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::json;
 use tidelog_client::Client;
@@ -21,7 +21,7 @@ pub use self::args::Args;
 use self::journal::Journal;
 use crate::connect::{Options, user};
 use crate::consume::format::Format;
-use crate::failure::{failure, misuse};
+use crate::failure::{failure, misuse, unwritable};
 use crate::output::{counted, joined, notice, print, print_json, quoted};
 use crate::position::Position;
 use crate::stages::Stages;
@@ -83,7 +83,8 @@ async fn execute(client: &Client, mut preview: Preview, args: &Args, options: &O
     preview.check()?;
     check_members(client, args).await?;
     if let (Basis::Record { record, .. }, Some(path)) = (&preview.basis, &args.save) {
-        save(record, path).with_context(|| format!("cannot save the record to {}", path.display()))?;
+        save(record, path)
+            .map_err(|error| unwritable(format!("cannot save the record to {}", path.display()), error))?;
         notice(format_args!("saved the record to {}", path.display()));
     }
     let id = match preview.is_tidelog {

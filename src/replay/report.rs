@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 use tidelog_client::TopicPartition;
 use tidelog_replay::{Basis, Move, Preview, offsets_file};
@@ -12,6 +12,7 @@ use tidelog_wire::extension::steering::Stop;
 use super::Args;
 use crate::connect::Options;
 use crate::consume::format::record_json;
+use crate::failure::unwritable;
 use crate::history::{describe, overrun, stops_table};
 use crate::output::{Table, cell, counted, inert_json, notice, print, print_json, quoted};
 use crate::time::stamp;
@@ -67,7 +68,8 @@ pub fn export(preview: &Preview, path: &Path) -> Result<()> {
     if path == Path::new("-") {
         return print(rows.join("\n"));
     }
-    fs::write(path, rows.join("\n") + "\n").with_context(|| format!("cannot write {}", path.display()))
+    fs::write(path, rows.join("\n") + "\n")
+        .map_err(|error| unwritable(format!("cannot write {}", path.display()), error))
 }
 
 pub fn result(preview: &Preview, args: &Args, options: &Options, outcome: Option<&Outcome>) -> Result<()> {

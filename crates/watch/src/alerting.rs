@@ -133,7 +133,9 @@ impl Alerting {
                         )));
                     }
                     None if book.rules.len() >= MAX_RULES => {
-                        return Err(refusal(format!("there are {MAX_RULES} alerts, which is the most")));
+                        return Err(refusal(format!(
+                            "there are {MAX_RULES} alerts, which is the most; remove one first"
+                        )));
                     }
                     None => (&rule.name, Some(rule)),
                 }
@@ -145,13 +147,16 @@ impl Alerting {
         if Book::read(subject.notes()).rule(name) == wanted {
             Ok(())
         } else {
-            Err(refusal(format!("somebody else has just changed the alert {name}")))
+            Err(refusal(format!(
+                "somebody else has just changed the alert {name}; list the alerts, and try again"
+            )))
         }
     }
 
     async fn test(&self, rule: &Rule) -> Result<(), Refusal> {
-        let receiver =
-            rule.receiver.clone().ok_or_else(|| refusal(format!("{} has no receiver", rule.name)))?;
+        let receiver = rule.receiver.clone().ok_or_else(|| {
+            refusal(format!("{} has no receiver; remove it, and add it with one", rule.name))
+        })?;
         let now = Time(now_ms());
         let incident = Incident {
             id: format!("test-{}", now.0),
