@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::path::Path;
 
 use rustix::process::{Resource, getrlimit};
 use tidelog_cluster::settings::{Layers, items};
@@ -88,27 +87,7 @@ impl Limits {
 fn memory_bytes() -> usize {
     let machine = tidelog_platform::memory_bytes().unwrap_or(ASSUMED_MEMORY_BYTES);
     let own = [Resource::Data, Resource::As].into_iter().filter_map(|resource| getrlimit(resource).current);
-    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    own.map(|bytes| bytes as usize)
-        .chain(group_limit(&groups, Path::new("/sys/fs/cgroup")))
-        .fold(machine, usize::min)
-}
-
-/// A limit on any control group above the process's own counts too.
-fn group_limit(groups: &str, root: &Path) -> Option<usize> {
-    let limit_of = |line: &str| {
-        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        let (tree, file) = match controllers {
-            "" => (root.to_owned(), "memory.max"),
-            _ if items(controllers).any(|name| name == "memory") => {
-                (root.join("memory"), "memory.limit_in_bytes")
-            }
-            _ => return None,
-        };
-        let read = |dir: &Path| std::fs::read_to_string(tree.join(dir).join(file)).ok()?.trim().parse().ok();
-        Path::new(path.trim_start_matches('/')).ancestors().filter_map(read).min()
-    };
-    groups.lines().filter_map(limit_of).min()
+    own.map(|bytes| bytes as usize).fold(machine, usize::min)
 }
 
 #[cfg(test)]
@@ -125,16 +104,5 @@ mod tests {
             assert!(limits.connections > handles / 2);
             assert!(limits.connections + limits.open_files(limits.connections) < handles);
         }
-    }
-
-    #[test]
-    fn the_tightest_control_group_counts() {
-        let root = tempfile::tempdir().unwrap();
-        std::fs::create_dir_all(root.path().join("pod/broker")).unwrap();
-        for (dir, limit) in [("pod", "536870912\n"), ("pod/broker", "max\n")] {
-            std::fs::write(root.path().join(dir).join("memory.max"), limit).unwrap();
-        }
-        assert_eq!(group_limit("1:cpu:/\n0::/pod/broker\n", root.path()), Some(512 << 20));
-        assert_eq!(group_limit("4:memory:/elsewhere\n", root.path()), None);
     }
 }

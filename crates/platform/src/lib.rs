@@ -41,7 +41,7 @@ macro_rules! calls {
 }
 
 calls! {
-    /// The machine's memory, if it is known.
+    /// The machine's memory, or its container's where that is less, if it is known.
     fn memory_bytes() -> Option<usize>;
 
     /// Whether reading the range seems not to need the device. In doubt, it does.
