@@ -30,6 +30,7 @@ mod producers;
 mod queries;
 mod replication;
 mod security;
+mod shards;
 mod space;
 mod traffic;
 mod transactions;

@@ -61,7 +61,7 @@ impl Pending {
                 (Some(Ok(())), _) => {}
                 (Some(Err(code)), Reply::Produce(reply)) => produce::fail(reply, *place, code.into()),
                 (Some(Err(code)), Reply::Commit(reply)) => {
-                    offset_commit::fail(reply, crate::groups::coordinator_error(code))
+                    offset_commit::fail(reply, crate::shards::coordinator_error(code))
                 }
             }
             self.waits.pop();

@@ -14,7 +14,7 @@ use super::offset_commit::{self, Offered};
 use super::{Caller, Demand};
 use crate::node::Node;
 use crate::transactions::admission::{self, Applicant, Writer};
-use crate::{clock, groups};
+use crate::{clock, groups, shards};
 
 const FIRST_VERSION_WITH_ABORTABLE: i16 = 4;
 const FIRST_VERSION_THAT_ADDS: i16 = 5;
@@ -79,7 +79,7 @@ async fn stage(
         .catalog
         .read()
         .partition_named(OFFSETS_TOPIC, index as i32)
-        .map_err(groups::coordinator_error)?;
+        .map_err(shards::coordinator_error)?;
     let writer = Writer {
         id: request.transactional_id.as_str().into(),
         adds_partitions: version >= FIRST_VERSION_THAT_ADDS,

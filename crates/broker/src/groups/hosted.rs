@@ -13,11 +13,11 @@ use tidelog_wire::ErrorCode;
 use tidelog_wire::extension::skips::Cause;
 use tokio::sync::oneshot;
 
-use super::Within;
-use super::{Provisional, surroundings};
+use super::{Within, surroundings};
 use crate::complaints::Complaints;
 use crate::node::Node;
 use crate::partition::Written;
+use crate::shards::{self, Provisional};
 use crate::{clock, internal_log};
 
 /// By cause, the offsets that this node has entered in ledgers since it started.
@@ -142,9 +142,8 @@ fn deliver<T>(
 }
 
 impl Turn<'_> {
-    /// Refuses early what could not be committed, so that it is not stored in vain.
     pub fn check_writable(&self) -> Result<(), ErrorCode> {
-        self.written.partition.look(|replica| replica.check_writable(true)).map_err(super::coordinator_error)
+        shards::check_writable(self.written)
     }
 
     fn ticket(&mut self) -> Ticket {

@@ -7,16 +7,15 @@ pub mod losses;
 mod surroundings;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use tidelog_cluster::OFFSETS_TOPIC;
 use tidelog_coordinator::shard_of;
 use tidelog_wire::{ErrorCode, Refusal};
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::sleep_until;
 
 use hosted::Hosted;
 pub use hosted::{SkipCounts, Turn};
@@ -24,57 +23,22 @@ pub use surroundings::Within;
 
 use crate::clock;
 use crate::node::Node;
-use crate::partition::Written;
 use crate::queries::{self, Query};
-
-/// A shard that failed must be loaded again, which is too much work to do for every retry.
-pub const REST_AFTER_FAILURE_MS: u64 = 1000;
+use crate::shards::{Berth, Provisional, Slots};
 
 #[derive(Debug, Default)]
-pub struct Groups(OnceLock<Vec<Slot>>);
+pub struct Groups(Slots<Slot>);
 
 #[derive(Debug, Default)]
 struct Slot {
-    /// Nothing awaits while holding this, so a cancelled request cannot leave a shard ahead of its log.
-    hosted: Mutex<Option<Hosted>>,
+    berth: Berth<Hosted>,
     /// Tells the slot's timer that a deadline has come closer.
     sooner: Notify,
     audit_sooner: Notify,
-    resting_until_ms: AtomicU64,
 }
 
-/// What a shard answered. It holds only once `written` is committed.
-#[derive(Debug)]
-pub struct Provisional<T> {
-    pub answer: T,
-    pub written: Written,
-}
-
-/// What a group's client is told of trouble with the partition behind it.
-pub fn coordinator_error(code: ErrorCode) -> ErrorCode {
-    match code {
-        ErrorCode::NotLeaderOrFollower | ErrorCode::UnknownTopicOrPartition => ErrorCode::NotCoordinator,
-        _ => ErrorCode::CoordinatorNotAvailable,
-    }
-}
-
-impl<T> Provisional<T> {
-    pub async fn confirmed(self, node: &Node) -> Result<T, ErrorCode> {
-        let deadline = Instant::now() + node.config.commit_timeout;
-        self.written.committed(deadline).await.map_err(coordinator_error)?;
-        Ok(self.answer)
-    }
-}
-
-/// Empty until the topic exists. Its partitions never change in number.
 fn slots(node: &Node) -> &[Slot] {
-    if let Some(slots) = node.groups.0.get() {
-        return slots;
-    }
-    let Ok(count) = node.catalog.read().topic_named(OFFSETS_TOPIC).map(|topic| topic.partitions.len()) else {
-        return &[];
-    };
-    node.groups.0.get_or_init(|| std::iter::repeat_with(Slot::default).take(count).collect())
+    node.groups.0.of(node, OFFSETS_TOPIC)
 }
 
 pub fn shard_count(node: &Node) -> usize {
@@ -88,17 +52,8 @@ pub async fn on_shard<T>(
     step: impl FnOnce(&mut Turn<'_>) -> T,
 ) -> Result<Provisional<T>, ErrorCode> {
     let slot = slots(node).get(index).ok_or(ErrorCode::NotCoordinator)?;
-    let mut place = slot.hosted.lock().await;
-    if place.is_none() && clock::steady_ms() < slot.resting_until_ms.load(Ordering::Relaxed) {
-        return Err(ErrorCode::CoordinatorNotAvailable);
-    }
-    let failed = |code| {
-        let told = coordinator_error(code);
-        if told != ErrorCode::NotCoordinator {
-            slot.resting_until_ms.store(clock::steady_ms() + REST_AFTER_FAILURE_MS, Ordering::Relaxed);
-        }
-        told
-    };
+    let mut place = slot.berth.lock().await?;
+    let failed = |code| slot.berth.note_failure(code);
     let mut hosted = match place.take().filter(Hosted::is_current) {
         Some(hosted) => hosted,
         None => Hosted::load(node, index as i32).map_err(failed)?,

@@ -5,8 +5,8 @@ pub mod markers;
 pub mod naming;
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use tidelog_cluster::TRANSACTIONS_TOPIC;
@@ -19,9 +19,9 @@ use tokio::sync::{Mutex, Notify, mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::complaints::Complaints;
-use crate::groups::{Provisional, REST_AFTER_FAILURE_MS, coordinator_error};
 use crate::node::Node;
 use crate::partition::Written;
+use crate::shards::{self, Berth, Provisional, REST_AFTER_FAILURE_MS, Slots};
 use crate::{clock, internal_log};
 
 /// How long a request waits for a transaction's markers. That spares its client a pause and a retry.
@@ -29,7 +29,7 @@ const MARKERS_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct Transactions {
-    slots: OnceLock<Vec<Slot>>,
+    slots: Slots<Berth<Hosted>>,
     decided: mpsc::UnboundedSender<Decided>,
     /// At most one for each transactional id waits here.
     to_write: Mutex<mpsc::UnboundedReceiver<Decided>>,
@@ -37,13 +37,6 @@ pub struct Transactions {
     timer_ms: AtomicI64,
     sooner: Notify,
     complaints: Complaints,
-}
-
-#[derive(Debug, Default)]
-struct Slot {
-    /// Nothing awaits while holding this, so a cancelled request cannot leave a shard ahead of its log.
-    hosted: Mutex<Option<Hosted>>,
-    resting_until_ms: AtomicU64,
 }
 
 #[derive(Debug)]
@@ -95,15 +88,8 @@ impl Hosted {
     }
 }
 
-/// Empty until the topic exists. Its partitions never change in number.
-fn slots(node: &Node) -> &[Slot] {
-    if let Some(slots) = node.transactions.slots.get() {
-        return slots;
-    }
-    let Ok(count) = node.catalog.read().topic_named(TRANSACTIONS_TOPIC).map(|it| it.partitions.len()) else {
-        return &[];
-    };
-    node.transactions.slots.get_or_init(|| std::iter::repeat_with(Slot::default).take(count).collect())
+fn slots(node: &Node) -> &[Berth<Hosted>] {
+    node.transactions.slots.of(node, TRANSACTIONS_TOPIC)
 }
 
 fn shard_for(node: &Node, id: &str) -> Result<usize, ErrorCode> {
@@ -121,17 +107,8 @@ async fn on_shard<T>(
     step: impl FnOnce(&mut Hosted, &mut TransactionEffects) -> T,
 ) -> Result<Provisional<T>, ErrorCode> {
     let (slot, shared) = (&slots(node)[index], &node.transactions);
-    let (mut place, mut effects) = (slot.hosted.lock().await, TransactionEffects::default());
-    if place.is_none() && clock::steady_ms() < slot.resting_until_ms.load(Ordering::Relaxed) {
-        return Err(ErrorCode::CoordinatorNotAvailable);
-    }
-    let failed = |code| {
-        let told = coordinator_error(code);
-        if told != ErrorCode::NotCoordinator {
-            slot.resting_until_ms.store(clock::steady_ms() + REST_AFTER_FAILURE_MS, Ordering::Relaxed);
-        }
-        told
-    };
+    let (mut place, mut effects) = (slot.lock().await?, TransactionEffects::default());
+    let failed = |code| slot.note_failure(code);
     let mut hosted = match place.take().filter(|hosted| hosted.written.is_current()) {
         Some(hosted) => hosted,
         None => Hosted::load(node, index, &mut effects).map_err(failed)?,
@@ -167,11 +144,7 @@ pub async fn decide<T>(
     let (index, deadline, mut unused_id) = (shard_for(node, id)?, Instant::now() + MARKERS_PATIENCE, None);
     loop {
         let attempt = on_shard(node, index, |hosted, effects| {
-            hosted
-                .written
-                .partition
-                .look(|replica| replica.check_writable(true))
-                .map_err(coordinator_error)?;
+            shards::check_writable(&hosted.written)?;
             unused_id.take().into_iter().for_each(|unused| hosted.shard.supply(unused));
             let answer = step(&mut hosted.shard, clock::wall_ms(), effects);
             let waits = matches!(answer, Ok(_) | Err(Unanswered::Ending));
