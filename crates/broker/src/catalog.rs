@@ -74,6 +74,11 @@ impl SharedCatalog {
         self.acls.read().clone()
     }
 
+    /// This node's replicas, for work that is too slow to do under the lock.
+    pub fn hosted(&self) -> Vec<Arc<Partition>> {
+        self.read().hosted().cloned().collect()
+    }
+
     /// For a thread that must not wait.
     pub fn try_read(&self) -> Option<RwLockReadGuard<'_, Catalog>> {
         self.catalog.try_read()

@@ -35,7 +35,6 @@ pub struct Broker {
     readiness: Arc<Readiness>,
     epoch: BrokerEpoch,
     node: Arc<Node>,
-    host: Arc<Host>,
     tasks: JoinSet<()>,
     steward: Option<Steward>,
     upkeep: Upkeep,
@@ -106,13 +105,13 @@ impl Broker {
         let space = Space::new(data_dir.path.clone(), floor);
         let (host, queues) = Host::new(store, space, halt);
         catalog.start_hosting(host.clone(), epoch, recovered);
-        let node = Arc::new(Node::new(data_dir.node, config, catalog, control, (host.clone(), disk), watch));
-        let upkeep = Upkeep::start(&node, &host, queues.chores)?;
-        tasks.spawn(replication::keep_links(node.clone(), host.clone(), incoming_links));
-        tasks.spawn(replication::tick(node.clone(), host.clone(), queues.ticks));
+        let node = Arc::new(Node::new(data_dir.node, config, catalog, control, (host, disk), watch));
+        let upkeep = Upkeep::start(&node, queues.chores)?;
+        tasks.spawn(replication::keep_links(node.clone(), incoming_links));
+        tasks.spawn(replication::tick(node.clone(), queues.ticks));
         tasks.spawn(replication::pass_on(node.clone(), queues.commands));
         tasks.spawn(queries::serve(node.clone(), incoming_queries));
-        tasks.spawn(retention::enforce(node.clone(), host.clone()));
+        tasks.spawn(retention::enforce(node.clone()));
         tasks.spawn(warden::watch(node.clone()));
         tasks.spawn(groups::keep_time(node.clone()));
         tasks.spawn(groups::losses::enter(node.clone()).await);
@@ -125,18 +124,7 @@ impl Broker {
             tasks.spawn(connection::accept(node.clone(), socket, door.clone()));
         }
         readiness.set_serving(true);
-        Ok(Self {
-            kafka_addresses,
-            http_address,
-            readiness,
-            epoch,
-            node,
-            host,
-            tasks,
-            steward,
-            upkeep,
-            data_dir,
-        })
+        Ok(Self { kafka_addresses, http_address, readiness, epoch, node, tasks, steward, upkeep, data_dir })
     }
 
     /// One for each listener.
@@ -150,7 +138,7 @@ impl Broker {
 
     /// Returns if the broker can no longer keep its promises. It must then be dropped, not stopped.
     pub async fn failure(&self) -> Error {
-        self.host.halt.pulled().await
+        self.node.host.halt.pulled().await
     }
 
     /// Hands its partitions over, closes every connection, and makes every log durable.
@@ -166,9 +154,9 @@ impl Broker {
             let replicas =
                 self.node.catalog.stop_hosting().into_iter().filter_map(|partition| partition.close());
             let logs: Vec<_> = replicas.map(Replica::into_log).map(Mutex::new).collect();
-            self.host.store.checkpoint_all(|| logs)?;
+            self.node.host.store.checkpoint_all(|| logs)?;
             // It is refused after a failed sync, which may have left nothing for the checkpoint to do.
-            self.host.halt.check()?;
+            self.node.host.halt.check()?;
             self.data_dir.note_clean_stop()
         })
     }

@@ -44,8 +44,8 @@ impl Query for OwnLoad {
             damaged_segments: node.host.damaged_segments.load(Relaxed),
             ..Load::default()
         };
-        let (hosted, mut led) = (Vec::from_iter(node.catalog.read().hosted().cloned()), Vec::new());
-        for partition in hosted {
+        let mut led = Vec::new();
+        for partition in node.catalog.hosted() {
             let extent = partition.look(|replica| {
                 let (log, leads) = (replica.log(), u64::from(replica.leader().is_some()));
                 let size_bytes = log.size_bytes();

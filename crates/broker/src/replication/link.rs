@@ -47,7 +47,8 @@ struct Link<'a> {
 }
 
 /// Returns when the link has broken. It may be cancelled.
-pub(super) async fn run(node: &Node, host: &Host, peer: BrokerId, mut stream: Stream) {
+pub(super) async fn run(node: &Node, peer: BrokerId, mut stream: Stream) {
+    let host = &*node.host;
     let link = Link { node, host, peer, outlet: host.outlets.open(peer), resting: Mutex::default() };
     link.reset_replicas();
     let (reading, writing) = stream.split();

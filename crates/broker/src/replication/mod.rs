@@ -17,7 +17,6 @@ use tokio::time::sleep;
 pub use outlet::Outlets;
 
 use crate::clock;
-use crate::host::Host;
 use crate::node::Node;
 use crate::partition::Partition;
 use crate::peers::{IncomingLink, Purpose};
@@ -27,7 +26,7 @@ const TICK: Duration = Duration::from_millis(100);
 const COMMANDS_AT_ONCE: usize = 20_000;
 
 /// Of two brokers, the one with the lower id dials.
-pub async fn keep_links(node: Arc<Node>, host: Arc<Host>, mut incoming: mpsc::Receiver<IncomingLink>) {
+pub async fn keep_links(node: Arc<Node>, mut incoming: mpsc::Receiver<IncomingLink>) {
     let (mut changes, mut tasks) = (node.catalog.changes(), JoinSet::new());
     let mut peers = BTreeMap::<BrokerId, mpsc::Sender<Stream>>::new();
     loop {
@@ -37,7 +36,7 @@ pub async fn keep_links(node: Arc<Node>, host: Arc<Host>, mut incoming: mpsc::Re
         for peer in others {
             peers.entry(peer).or_insert_with(|| {
                 let (sender, streams) = mpsc::channel(1);
-                tasks.spawn(keep_link(node.clone(), host.clone(), peer, streams));
+                tasks.spawn(keep_link(node.clone(), peer, streams));
                 sender
             });
         }
@@ -56,7 +55,7 @@ pub async fn keep_links(node: Arc<Node>, host: Arc<Host>, mut incoming: mpsc::Re
 }
 
 /// Ends when `streams` does. A new stream takes the place of one that only seems to be alive.
-async fn keep_link(node: Arc<Node>, host: Arc<Host>, peer: BrokerId, mut streams: mpsc::Receiver<Stream>) {
+async fn keep_link(node: Arc<Node>, peer: BrokerId, mut streams: mpsc::Receiver<Stream>) {
     let mut next = None;
     loop {
         let linked = async {
@@ -65,7 +64,7 @@ async fn keep_link(node: Arc<Node>, host: Arc<Host>, peer: BrokerId, mut streams
                 None if node.id < peer => dial(&node, peer).await,
                 None => std::future::pending().await,
             };
-            link::run(&node, &host, peer, stream).await;
+            link::run(&node, peer, stream).await;
             sleep(REDIAL_DELAY / 4).await;
         };
         let replacement = tokio::select! {
@@ -86,11 +85,11 @@ async fn dial(node: &Node, peer: BrokerId) -> Stream {
     }
 }
 
-pub async fn tick(node: Arc<Node>, host: Arc<Host>, mut wanting: mpsc::UnboundedReceiver<Arc<Partition>>) {
+pub async fn tick(node: Arc<Node>, mut wanting: mpsc::UnboundedReceiver<Arc<Partition>>) {
     let max_lag_ms = node.config.duration("replica.lag.time.max.ms").as_millis() as u64;
     // A follower without a link cannot be catching up, so it gets no longer than a silent broker.
     let unlinked_ms = max_lag_ms.min(node.config.session_timeout.as_millis() as u64);
-    let patience_ms = |follower| if host.outlets.reaches(follower) { max_lag_ms } else { unlinked_ms };
+    let patience_ms = |follower| if node.host.outlets.reaches(follower) { max_lag_ms } else { unlinked_ms };
     let mut due = Vec::new();
     while wanting.recv_many(&mut due, usize::MAX).await > 0 {
         sleep(TICK).await;

@@ -5,7 +5,6 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use std::time::Duration;
 
 use crate::clock;
-use crate::host::Host;
 use crate::node::Node;
 
 /// A backoff of zero must not keep a core busy.
@@ -14,13 +13,14 @@ const MIN_REST: Duration = Duration::from_millis(10);
 const LOOK_AT_DISK_MS: u64 = 10;
 
 /// Runs until the sender of `running` is dropped.
-pub(super) fn run(node: &Node, host: &Host, running: &Receiver<()>) {
+pub(super) fn run(node: &Node, running: &Receiver<()>) {
+    let host = &node.host;
     let backoff = node.config.duration("log.cleaner.backoff.ms").max(MIN_REST);
     let stop = || running.try_recv() == Err(TryRecvError::Disconnected);
     let mut rest = backoff;
     while running.recv_timeout(rest) == Err(RecvTimeoutError::Timeout) {
         rest = backoff;
-        let partitions: Vec<_> = node.catalog.read().hosted().cloned().collect();
+        let partitions = node.catalog.hosted();
         for partition in partitions.iter().take_while(|_| !stop()) {
             let wanted =
                 partition.look(|replica| Ok((replica.policy().compaction, replica.compacted_everywhere())));

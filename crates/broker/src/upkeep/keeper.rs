@@ -23,11 +23,12 @@ pub enum Chore {
     Stop,
 }
 
-pub(super) fn run(node: &Node, host: &Host, chores: &mpsc::Receiver<Chore>) {
+pub(super) fn run(node: &Node, chores: &mpsc::Receiver<Chore>) {
+    let host = &node.host;
     let checkpoint_interval = node.config.duration("log.checkpoint.interval.ms");
     let mut next_checkpoint = Instant::now() + checkpoint_interval;
     let mut retiring = Vec::new();
-    crate::producers::recount(node, &hosted(node));
+    crate::producers::recount(node, &node.catalog.hosted());
     loop {
         let first = chores.recv_timeout(next_checkpoint.saturating_duration_since(Instant::now()));
         let (now, mut outcome) = (Instant::now(), Ok(()));
@@ -36,7 +37,7 @@ pub(super) fn run(node: &Node, host: &Host, chores: &mpsc::Receiver<Chore>) {
                 Chore::Checkpoint => next_checkpoint = now,
                 Chore::Retire(topic, id) => retiring.push((topic, id)),
                 Chore::Cut(partition, how) => {
-                    if let Err(error) = cut(node, host, &partition, *how) {
+                    if let Err(error) = cut(node, &partition, *how) {
                         return host.halt.pull(error);
                     }
                 }
@@ -47,9 +48,9 @@ pub(super) fn run(node: &Node, host: &Host, chores: &mpsc::Receiver<Chore>) {
                 Chore::Stop => return,
             }
         }
-        outcome = outcome.and(retire(node, host, &mut retiring));
+        outcome = outcome.and(retire(node, &mut retiring));
         if now >= next_checkpoint {
-            outcome = outcome.and(checkpoint(node, host));
+            outcome = outcome.and(checkpoint(node));
             next_checkpoint = Instant::now() + checkpoint_interval;
         }
         match outcome {
@@ -64,21 +65,17 @@ pub(super) fn run(node: &Node, host: &Host, chores: &mpsc::Receiver<Chore>) {
     }
 }
 
-fn hosted(node: &Node) -> Vec<Arc<Partition>> {
-    node.catalog.read().hosted().cloned().collect()
+fn checkpoint(node: &Node) -> Result<()> {
+    node.host.note_checkpoint();
+    crate::producers::recount(node, &node.catalog.hosted());
+    node.host.store.checkpoint_all(|| node.catalog.hosted())
 }
 
-fn checkpoint(node: &Node, host: &Host) -> Result<()> {
-    host.note_checkpoint();
-    crate::producers::recount(node, &hosted(node));
-    host.store.checkpoint_all(|| hosted(node))
-}
-
-fn cut(node: &Node, host: &Host, partition: &Partition, how: Cut) -> Result<()> {
+fn cut(node: &Node, partition: &Partition, how: Cut) -> Result<()> {
     let marks =
         || partition.look(|replica| Ok((replica.log().committed(), replica.log().end()))).unwrap_or_default();
     let (committed, end) = marks();
-    host.store.cut(partition, how)?;
+    node.host.store.cut(partition, how)?;
     let (name, (_, kept)) = (format!("{}-{}", partition.topic, partition.id.partition), marks());
     let was_unclean = node.catalog.read().image.partition(partition.id).is_some_and(|state| state.unclean);
     if kept < committed || kept < end && was_unclean {
@@ -95,12 +92,12 @@ fn cut(node: &Node, host: &Host, partition: &Partition, how: Cut) -> Result<()> 
 }
 
 /// What fails stays in the list for the next time.
-fn retire(node: &Node, host: &Host, retiring: &mut Vec<(Arc<str>, PartitionId)>) -> Result<()> {
+fn retire(node: &Node, retiring: &mut Vec<(Arc<str>, PartitionId)>) -> Result<()> {
     if retiring.iter().any(|(_, id)| node.catalog.read().image.partition(*id).is_some()) {
-        checkpoint(node, host)?;
+        checkpoint(node)?;
     }
     if !retiring.is_empty() {
-        host.store.remove(retiring.iter().map(|(topic, id)| (&**topic, *id)))?;
+        node.host.store.remove(retiring.iter().map(|(topic, id)| (&**topic, *id)))?;
     }
     retiring.drain(..).for_each(|(_, id)| node.catalog.finish_retiring(id));
     Ok(())
@@ -108,7 +105,7 @@ fn retire(node: &Node, host: &Host, retiring: &mut Vec<(Arc<str>, PartitionId)>)
 
 fn forget_old(node: &Node) {
     let forgotten_ms = clock::wall_ms() - node.config.layers().number::<i64>("producer.id.expiration.ms");
-    for partition in hosted(node) {
+    for partition in node.catalog.hosted() {
         let _ = partition.change(|replica| replica.log_mut().forget_producers_unseen_since(forgotten_ms));
         partition.deliveries.lock().forget_old(clock::steady_ms());
     }

@@ -27,16 +27,16 @@ pub struct Upkeep {
 }
 
 impl Upkeep {
-    pub fn start(node: &Arc<Node>, host: &Arc<Host>, chores: mpsc::Receiver<Chore>) -> Result<Self, Error> {
+    pub fn start(node: &Arc<Node>, chores: mpsc::Receiver<Chore>) -> Result<Self, Error> {
         let (cleaning, stop_cleaning) = mpsc::channel();
-        let mut upkeep = Self { host: host.clone(), cleaning: Some(cleaning), threads: Vec::new() };
-        upkeep.spawn("sync", node, |node, host| syncer::run(&node.config, host))?;
-        upkeep.spawn("keeper", node, move |node, host| keeper::run(node, host, &chores))?;
+        let mut upkeep = Self { host: node.host.clone(), cleaning: Some(cleaning), threads: Vec::new() };
+        upkeep.spawn("sync", node, |node| syncer::run(&node.config, &node.host))?;
+        upkeep.spawn("keeper", node, move |node| keeper::run(node, &chores))?;
         let ((wake, woken), runtime) = (mpsc::channel(), tokio::runtime::Handle::current());
-        *host.suspicions.wake.lock() = Some(wake);
-        upkeep.spawn("scrubber", node, move |node, _| scrubber::run(node, runtime, &woken))?;
+        *node.host.suspicions.wake.lock() = Some(wake);
+        upkeep.spawn("scrubber", node, move |node| scrubber::run(node, runtime, &woken))?;
         if node.config.layers().flag("log.cleaner.enable") {
-            upkeep.spawn("cleaner", node, move |node, host| cleaner::run(node, host, &stop_cleaning))?;
+            upkeep.spawn("cleaner", node, move |node| cleaner::run(node, &stop_cleaning))?;
         }
         Ok(upkeep)
     }
@@ -45,10 +45,10 @@ impl Upkeep {
         &mut self,
         name: &str,
         node: &Arc<Node>,
-        work: impl FnOnce(&Node, &Host) + Send + 'static,
+        work: impl FnOnce(&Node) + Send + 'static,
     ) -> Result<(), Error> {
-        let (node, host) = (node.clone(), self.host.clone());
-        let thread = thread::Builder::new().name(name.into()).spawn(move || work(&node, &host));
+        let node = node.clone();
+        let thread = thread::Builder::new().name(name.into()).spawn(move || work(&node));
         self.threads.push(thread.map_err(Error::no_thread)?);
         Ok(())
     }

@@ -12,19 +12,18 @@ use tokio::time::sleep;
 use super::{Chore, keeper};
 use crate::clock;
 use crate::groups::holds::{self, Holds};
-use crate::host::Host;
 use crate::node::Node;
 use crate::partition::Partition;
 use crate::queries::Query;
 
 type Starts = Vec<(Arc<Partition>, Offset)>;
 
-pub async fn enforce(node: Arc<Node>, host: Arc<Host>) {
+pub async fn enforce(node: Arc<Node>) {
     let interval = node.config.duration("log.retention.check.interval.ms");
     // A broker that is restarted often must still get to retention.
     sleep(interval.min(node.config.duration("log.checkpoint.interval.ms"))).await;
     loop {
-        host.request(Chore::Trim(decide(&node).await));
+        node.host.request(Chore::Trim(decide(&node).await));
         sleep(interval).await;
     }
 }
@@ -49,7 +48,7 @@ fn start_of(partition: &Partition, holds: &[(Offset, u64)]) -> Option<Offset> {
 
 /// The partitions that would lose something if nobody held it.
 fn expiring(node: &Node) -> Vec<Arc<Partition>> {
-    let mut expiring: Vec<_> = node.catalog.read().hosted().cloned().collect();
+    let mut expiring = node.catalog.hosted();
     expiring.retain(|partition| start_of(partition, &[]).is_some());
     expiring
 }

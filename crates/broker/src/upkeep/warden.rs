@@ -36,7 +36,7 @@ async fn make_room(node: &Node) {
         leave_in_sync_sets(node);
     }
     // This deletes the journal, and the segments that followers have been told to drop.
-    let hosted = || Vec::from_iter(node.catalog.read().hosted().cloned());
+    let hosted = || node.catalog.hosted();
     block_in_place(|| host.store.checkpoint_all(hosted)).unwrap_or_else(|error| host.report(error));
 
     let leaders: BTreeSet<_> = {
