@@ -52,17 +52,23 @@ pub struct Space {
     pub alarm: Notify,
 }
 
+/// Of a file system, in bytes. `free` leaves out what only root may use.
 #[derive(Clone, Copy)]
-struct Usage {
-    size: u64,
-    free: u64,
+pub struct Usage {
+    pub size: u64,
+    pub free: u64,
 }
 
 impl Usage {
-    fn of(dir: &Path) -> Option<Self> {
-        let disk = statvfs(dir).ok().filter(|disk| disk.f_blocks > 0)?;
+    /// Some file systems report a size of zero.
+    pub fn reported(dir: &Path) -> Option<Self> {
+        let disk = statvfs(dir).ok()?;
         let [size, free] = [disk.f_blocks, disk.f_bavail].map(|blocks| blocks.saturating_mul(disk.f_frsize));
         Some(Self { size, free })
+    }
+
+    fn of(dir: &Path) -> Option<Self> {
+        Self::reported(dir).filter(|usage| usage.size > 0)
     }
 
     fn reserve(self) -> u64 {

@@ -7,6 +7,7 @@ use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 
 use super::fields::text;
 use crate::node::Node;
+use crate::space::Usage;
 
 pub fn handle(node: &Node, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse {
     let wanted: Option<HashSet<_>> = request.topics.as_ref().map(|topics| {
@@ -35,9 +36,9 @@ pub fn handle(node: &Node, request: DescribeLogDirsRequest) -> DescribeLogDirsRe
     let mut result = DescribeLogDirsResult::default()
         .with_log_dir(text(path.to_string_lossy()))
         .with_topics(topics.collect());
-    if let Ok(disk) = rustix::fs::statvfs(&path) {
+    if let Some(Usage { size, free }) = Usage::reported(&path) {
         [result.total_bytes, result.usable_bytes] =
-            [disk.f_blocks, disk.f_bavail].map(|blocks| (blocks * disk.f_frsize) as i64);
+            [size, free].map(|bytes| i64::try_from(bytes).unwrap_or(i64::MAX));
     }
     DescribeLogDirsResponse::default().with_results(vec![result])
 }

@@ -13,6 +13,7 @@ use super::gather::ask_all;
 use crate::listeners::Address;
 use crate::node::Node;
 use crate::queries::Query;
+use crate::space::Usage;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OwnLoad;
@@ -30,7 +31,7 @@ impl Query for OwnLoad {
     type Answer = (Load, Vec<(PartitionId, Extent)>);
 
     async fn answer(self, node: &Node) -> Self::Answer {
-        let disk = rustix::fs::statvfs(&node.config.data_dir).ok();
+        let disk = Usage::reported(&node.config.data_dir);
         let mut load = Load {
             connections: node.gate.connections() as u64,
             refused_connections: node.gate.refused.load(Relaxed),
@@ -38,8 +39,8 @@ impl Query for OwnLoad {
             skipped_offsets: Cause::ALL
                 .map(|it| (it.name().to_owned(), node.skipped[it as usize].load(Relaxed)))
                 .into(),
-            disk_bytes: disk.as_ref().map(|disk| disk.f_blocks * disk.f_frsize),
-            disk_free_bytes: disk.as_ref().map(|disk| disk.f_bavail * disk.f_frsize),
+            disk_bytes: disk.map(|disk| disk.size),
+            disk_free_bytes: disk.map(|disk| disk.free),
             refuses_writes: node.host.space.admit_producer().is_err(),
             damaged_segments: node.host.damaged_segments.load(Relaxed),
             ..Load::default()
