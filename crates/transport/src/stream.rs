@@ -85,7 +85,7 @@ impl Stream {
     }
 
     /// What the TLS handshake settled, if there was one.
-    pub fn tls<T>(&self, look: impl FnOnce(&TlsStream<TcpStream>) -> Option<T>) -> Option<T> {
+    pub(crate) fn tls<T>(&self, look: impl FnOnce(&TlsStream<TcpStream>) -> Option<T>) -> Option<T> {
         let Kind::Layered(layered) = &self.0 else { return None };
         let Layered::Tls(stream) = &*layered.lock() else { return None };
         look(stream)

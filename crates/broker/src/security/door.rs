@@ -22,7 +22,10 @@ pub struct Door {
     naming: Naming,
 }
 
-pub(super) fn client_auth(value: Option<String>) -> ClientAuth {
+/// As in Kafka, a listener with a login asks for certificates only if it is told to by name.
+pub(super) fn client_auth(protocol: Protocol, settings: &View<'_>) -> ClientAuth {
+    let key = "ssl.client.auth";
+    let value = if protocol.sasl { settings.own(key) } else { settings.get(key) };
     match value.as_deref() {
         Some("required") => ClientAuth::Required,
         Some("requested") => ClientAuth::Requested,
@@ -33,9 +36,7 @@ pub(super) fn client_auth(value: Option<String>) -> ClientAuth {
 impl Door {
     pub(super) fn new(name: &str, protocol: Protocol, settings: View<'_>) -> Result<Self, Error> {
         let door = || {
-            // As in Kafka, a listener with a login asks for certificates only if it is told to by name.
-            let key = "ssl.client.auth";
-            let client_auth = client_auth(if protocol.sasl { settings.own(key) } else { settings.get(key) });
+            let client_auth = client_auth(protocol, &settings);
             let tls =
                 protocol.tls.then(|| Acceptor::new(Settings::read(|key| settings.get(key))?, client_auth));
             let listed =

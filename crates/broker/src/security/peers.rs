@@ -34,8 +34,8 @@ impl PeerTrust {
         };
         let asked = Vec::from_iter(names.filter_map(protocol));
         let tls = asked.iter().find(|(protocol, _)| protocol.tls).map(|(protocol, name)| {
-            let (own, key) = (given.of(&[PEER, name], settings), "ssl.client.auth");
-            let client_auth = client_auth(if protocol.sasl { own.own(key) } else { own.get(key) });
+            let own = given.of(&[PEER, name], settings);
+            let client_auth = client_auth(*protocol, &own);
             let tls = Settings::read(|key| own.get(key))?;
             Ok((Acceptor::new(tls.clone(), client_auth)?, Connector::new(tls)?))
         });

@@ -8,6 +8,10 @@ use crate::api::Caller;
 use crate::groups::{self, audit};
 use crate::node::Node;
 
+fn unknown_topic(topic: &str) -> Refusal {
+    Refusal::new(ErrorCode::InvalidRequest, format!("There is no topic '{topic}'."))
+}
+
 async fn give(node: &Node, group: &str, order: Order<'_>, token: Option<Uuid>) -> Result<Status, Refusal> {
     let step = groups::ask(node, group, |turn| {
         turn.check_writable()?;
@@ -50,7 +54,7 @@ impl Serve for Pause {
         let node = caller.node;
         if let Some(topic) = self.topics.iter().find(|topic| node.catalog.read().topic_named(topic).is_err())
         {
-            return Err(Refusal::new(ErrorCode::InvalidRequest, format!("There is no topic '{topic}'.")));
+            return Err(unknown_topic(topic));
         }
         audit::catch_up(node, groups::shard_for(node, &self.group)?, Some(&self.group)).await;
         give(node, &self.group, Order::Pause(&self.topics, caller.origin(client_id).actor(&self.user)), None)
@@ -68,7 +72,7 @@ impl Serve for Resume {
                 || paused.as_ref().is_some_and(|it| it.topics.contains(topic))
         };
         if let Some(topic) = self.topics.iter().find(|topic| !is_known(topic)) {
-            return Err(Refusal::new(ErrorCode::InvalidRequest, format!("There is no topic '{topic}'.")));
+            return Err(unknown_topic(topic));
         }
         give(node, group, Order::Resume(&self.topics, caller.origin(client_id).actor(&self.user)), None).await
     }
