@@ -39,7 +39,8 @@ pub fn load(
             slice.file.read_into(slice.range, &mut bytes).map_err(|error| partition.complain(error))?;
             apply(&bytes).map_err(|fault| {
                 tracing::error!(
-                    "{} cannot be loaded from offset {from}: {fault}",
+                    "{} cannot be loaded from offset {from}: {fault}\n  help: `tidelog inspect check` finds any damage once \
+                     the broker is stopped. If a newer Tidelog wrote the records, run that one",
                     slice.file.path().display()
                 );
                 ErrorCode::CorruptMessage

@@ -70,7 +70,9 @@ impl Gate {
     pub fn note_failure(&self, error: &std::io::Error) {
         self.disk.shed_files();
         if self.complaints.is_due() {
-            tracing::warn!("cannot accept a connection: {error}");
+            tracing::warn!(
+                "cannot accept a connection: {error}\n  help: raise the limit on open files, or lower max.connections"
+            );
         }
     }
 }

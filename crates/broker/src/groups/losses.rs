@@ -58,7 +58,13 @@ async fn keep_trying(node: Arc<Node>) {
     let text = match fs::read(&path) {
         Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
         Err(error) if error.kind() == ErrorKind::NotFound => return,
-        Err(error) => return tracing::error!("{} cannot be read: {error}", path.display()),
+        Err(error) => {
+            return tracing::error!(
+                "{} cannot be read, so no ledger lists what `tidelog inspect cut` gave up: {error}\n  help: let \
+                 this user read the file, and start the broker again",
+                path.display()
+            );
+        }
     };
     let named = |(id, range): Loss| {
         Some(((node.catalog.read().image.topic(id.topic)?.name.clone(), id.partition), range))
