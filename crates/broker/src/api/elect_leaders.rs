@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use kafka_protocol::messages::elect_leaders_request::TopicPartitions;
 use kafka_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
 use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
 use tidelog_cluster::{Command, Election};
@@ -18,9 +19,7 @@ pub async fn handle(node: &Node, request: ElectLeadersRequest) -> ElectLeadersRe
     let (wanted, commands) = {
         let catalog = node.catalog.read();
         let wanted: BTreeMap<TopicName, BTreeSet<i32>> = match request.topic_partitions {
-            Some(topics) => {
-                topics.into_iter().map(|it| (it.topic, it.partitions.into_iter().collect())).collect()
-            }
+            Some(topics) => by_topic(topics),
             None => catalog
                 .image
                 .topics()
@@ -53,4 +52,26 @@ pub async fn handle(node: &Node, request: ElectLeadersRequest) -> ElectLeadersRe
         ReplicaElectionResult::default().with_topic(name).with_partition_result(worth_telling.collect())
     });
     ElectLeadersResponse::default().with_replica_election_results(topics.collect())
+}
+
+/// A request may name a topic more than once.
+fn by_topic(topics: Vec<TopicPartitions>) -> BTreeMap<TopicName, BTreeSet<i32>> {
+    let mut wanted = BTreeMap::<TopicName, BTreeSet<i32>>::new();
+    for named in topics {
+        wanted.entry(named.topic).or_default().extend(named.partitions);
+    }
+    wanted
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_topic_that_is_named_twice_keeps_the_partitions_of_both_mentions() {
+        let mentions = [vec![0, 1], vec![1, 2]]
+            .map(|indexes| TopicPartitions::default().with_topic(text("orders")).with_partitions(indexes));
+        let wanted = Vec::from_iter(by_topic(Vec::from(mentions)).into_values());
+        assert_eq!(wanted, [BTreeSet::from([0, 1, 2])]);
+    }
 }
