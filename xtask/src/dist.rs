@@ -12,8 +12,9 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use xtask::broker::{Broker, Kind};
-use xtask::workspace::{self, Profile};
-use xtask::{install, process};
+use xtask::{install, process, workspace};
+
+use crate::{lag, licences};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const COMPLETIONS: [(&str, &str); 3] = [
@@ -34,7 +35,11 @@ type Entry = (String, u32, Vec<u8>);
 
 pub fn run(args: Args) -> Result<()> {
     let is_static = OS == "linux" && !args.dynamic;
-    let binary = if is_static { static_binary()? } else { workspace::tidelog_binary(Profile::Release)? };
+    let target = is_static.then(static_target).transpose()?;
+    let mut cargo = workspace::cargo();
+    cargo.args(["build", "--locked", "--release", "--bin=tidelog"]);
+    process::run(cargo.args(target.iter().map(|target| format!("--target={target}"))))?;
+    let binary = workspace::target_dir().join(target.unwrap_or_default()).join("release/tidelog");
     let (files, out) = (files(&binary)?, workspace::target_dir().join("dist"));
     fs::create_dir_all(&out)?;
 
@@ -55,20 +60,16 @@ pub fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-fn static_binary() -> Result<PathBuf> {
+fn static_target() -> Result<String> {
     let target = format!("{ARCH}-unknown-linux-musl");
-    process::run(Command::new("rustup").args(["target", "add", &target]))
-        .and_then(|()| install::debian_programs(&[("musl-gcc", "musl-tools")]))
-        .context("cannot get the tools for a static program; --dynamic does without")?;
-    process::run(workspace::cargo().args([
-        "build",
-        "--locked",
-        "--release",
-        "--bin=tidelog",
-        "--target",
-        &target,
-    ]))?;
-    Ok(workspace::target_dir().join(target).join("release/tidelog"))
+    let libraries =
+        process::output(Command::new("rustc").args(["--print=target-libdir", "--target", &target]))?;
+    let advice = "cannot get the tools for a static program; --dynamic does without";
+    if !Path::new(libraries.trim()).exists() {
+        process::run(Command::new("rustup").args(["target", "add", &target])).context(advice)?;
+    }
+    install::debian_programs(&[("musl-gcc", "musl-tools")]).context(advice)?;
+    Ok(target)
 }
 
 fn source(path: &str) -> Result<Vec<u8>> {
@@ -80,6 +81,7 @@ fn files(binary: &Path) -> Result<Vec<Entry>> {
     let mut files = vec![
         ("bin/tidelog".to_owned(), 0o755, fs::read(binary)?),
         ("lib/systemd/system/tidelog.service".to_owned(), 0o644, source("packaging/tidelog.service")?),
+        ("share/doc/tidelog/third-party-licences.gz".to_owned(), 0o644, gzip(&licences::notices()?)?),
     ];
     for (shell, path) in COMPLETIONS {
         files.push((
@@ -99,7 +101,15 @@ fn files(binary: &Path) -> Result<Vec<Entry>> {
         ));
     }
     let mut git = Command::new("git");
-    git.current_dir(workspace::root()).args(["ls-files", "README.md", "LICENSE", "docs", "monitoring"]);
+    git.current_dir(workspace::root()).args([
+        "ls-files",
+        "*.md",
+        "LICENSE",
+        "docs",
+        "monitoring",
+        "packaging",
+        ":!packaging/debian",
+    ]);
     for path in process::output(&mut git)?.lines() {
         files.push((format!("share/doc/tidelog/{path}"), 0o644, source(path)?));
     }
@@ -156,7 +166,8 @@ fn debian_package(files: &[Entry], is_static: bool, out: &Path) -> Result<PathBu
     let kib = data.iter().map(|(.., bytes)| bytes.len().div_ceil(1024)).sum::<usize>();
     let libraries = if is_static { "" } else { ", libc6, libgcc-s1" };
     let fields = format!(
-        "Version: {VERSION}\nArchitecture: {architecture}\nInstalled-Size: {kib}\nDepends: passwd{libraries}\n"
+        "Version: {VERSION}\nArchitecture: {architecture}\nInstalled-Size: {kib}\nDepends: passwd{libraries}\n\
+         Recommends: ca-certificates\n"
     );
     let mut control = vec![
         ("control".to_owned(), 0o644, [source("packaging/debian/control")?, fields.into()].concat()),
@@ -192,7 +203,7 @@ fn try_out(program: &Path) -> Result<()> {
         &broker.address().to_string(),
     ]))?;
     let console = format!("http://{}/", broker.http_address().context("Tidelog serves HTTP")?);
-    ensure!(ureq::get(console).call()?.body_mut().read_to_string()?.contains("<html"), "it has no console");
+    ensure!(lag::get(&console)?.contains("<html"), "it has no console");
     ensure!(broker.terminate()?.success(), "it did not stop cleanly");
     Ok(())
 }

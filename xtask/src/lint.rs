@@ -1,4 +1,5 @@
-//! `cargo xtask lint`: the linters for every language but Rust, over all the files that git would track.
+//! `cargo xtask lint`: the linters for every language but Rust, over all the files that git would track, and
+//! the check of licences.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -11,7 +12,7 @@ use xtask::{install, process, workspace};
 type Linter = fn() -> Result<()>;
 
 pub fn run() -> Result<()> {
-    let linters: [(&str, Linter); 7] = [
+    let linters: [(&str, Linter); 8] = [
         ("Python", python),
         ("Go", go),
         ("JavaScript", javascript),
@@ -19,6 +20,7 @@ pub fn run() -> Result<()> {
         ("Java", java),
         ("C", c),
         ("shell", shell),
+        ("the licences of dependencies", crate::licences::check),
     ];
     let mut failed = Vec::new();
     for (language, lint) in linters {

@@ -12,6 +12,7 @@ mod flood;
 mod fuzz;
 mod generated;
 mod lag;
+mod licences;
 mod lint;
 mod local_cluster;
 mod mutants;
