@@ -43,6 +43,7 @@ pub fn run(args: Args) -> Result<()> {
         files::compose("compat/containers.yaml")?.into_iter().map(|it| (it.names[0].clone(), vec![it]));
     let clusters = [
         ("Compose".into(), files::compose("packaging/compose.yaml")?),
+        ("three nodes, as for Apache's image".into(), files::compose("compat/containers-three.yaml")?),
         ("Kubernetes".into(), files::stateful_set()?),
     ];
     for (title, containers) in alone.chain(clusters) {
