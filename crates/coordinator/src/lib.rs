@@ -38,7 +38,7 @@ pub use offsets::{CommitRequest, Committed, Offsets};
 pub use records::{ConsumerRecord, OwnRecord, Record};
 pub use room::Room;
 use serde::{Deserialize, Serialize};
-pub use shard::{Audit, Order, Shard, SkipEntry, shard_of};
+pub use shard::{Audit, Order, Shard, SkipEntry, shard_of, unknown_group};
 use tidelog_wire::batch::OwnedBatch;
 use tidelog_wire::extension::skips::Cause;
 use tidelog_wire::{ErrorCode, Offset, TopicId};

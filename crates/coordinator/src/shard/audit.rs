@@ -8,7 +8,7 @@ use tidelog_wire::extension::skips::{Cause, Skip};
 use tidelog_wire::{ErrorCode, Offset, Refusal, TopicId};
 
 use super::Shard;
-use super::orders::unknown;
+use super::orders::unknown_group;
 use crate::case::Questions;
 use crate::dossier::Note;
 use crate::dossier::ledger::Entry;
@@ -115,7 +115,7 @@ impl Shard {
     pub fn skips(&self, group: Option<&str>) -> Result<Vec<SkipEntry>, Refusal> {
         let dossiers: Vec<_> = match group {
             Some(id) if !self.groups.contains_key(id) && !self.dossiers.contains_key(id) => {
-                return Err(unknown(id));
+                return Err(unknown_group(id));
             }
             Some(id) => self.dossiers.get_key_value(id).into_iter().collect(),
             None => self.dossiers.iter().collect(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tidelog_wire::{ErrorCode, Refusal};
 
 use super::Shard;
-use super::orders::unknown;
+use super::orders::unknown_group;
 use crate::consumer::{Admission, Change, ConsumerGroup};
 use crate::membership::Membership;
 use crate::{ConsumerDescription, Effects, GroupType, Heard, HeartbeatRequest, Now, Surroundings};
@@ -50,7 +50,7 @@ impl Shard {
             request.check_pattern()?;
             self.group_or_new(&group.into());
         }
-        self.groups.get(group).ok_or_else(|| unknown(group))?;
+        self.groups.get(group).ok_or_else(|| unknown_group(group))?;
         if request.leaves() {
             self.note_goodbyes(now, group, &[request.identity], effects);
         }
@@ -90,7 +90,7 @@ impl Shard {
 
     /// ConsumerGroupDescribe.
     pub fn describe_consumers(&self, group: &str) -> Result<ConsumerDescription, Refusal> {
-        let membership = &self.groups.get(group).ok_or_else(|| unknown(group))?.membership;
+        let membership = &self.groups.get(group).ok_or_else(|| unknown_group(group))?.membership;
         let classic = || Refusal::new(ErrorCode::GroupIdNotFound, "The group uses the classic protocol.");
         Ok(membership.as_consumer().ok_or_else(classic)?.describe_fully(&self.limits.consumer))
     }

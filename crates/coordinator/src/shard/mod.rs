@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use audit::{Audit, SkipEntry};
-pub use orders::Order;
+pub use orders::{Order, unknown_group};
 use tidelog_wire::batch::Batch;
 use tidelog_wire::{ErrorCode, Malformed};
 

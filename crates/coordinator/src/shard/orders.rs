@@ -21,7 +21,7 @@ pub enum Order<'a> {
     Resume(&'a [String], Actor),
 }
 
-pub(super) fn unknown(group: &str) -> Refusal {
+pub fn unknown_group(group: &str) -> Refusal {
     Refusal::new(ErrorCode::GroupIdNotFound, format!("There is no group '{group}'."))
 }
 
@@ -37,7 +37,7 @@ impl Shard {
             self.check_room(group, 0, false)?;
             self.group_or_new(&group.into());
         }
-        self.groups.get(group).ok_or_else(|| unknown(group))?;
+        self.groups.get(group).ok_or_else(|| unknown_group(group))?;
         let outcome = self.case(now, group, effects, |case| {
             match order {
                 Order::Replay(request) => case.start_replay(*request)?,
@@ -56,14 +56,14 @@ impl Shard {
     /// Looks at a group, or at what is left of a deleted one.
     fn view<T>(&mut self, now: Now, group: &str, look: impl FnOnce(&Case<'_>) -> T) -> Result<T, Refusal> {
         if !self.groups.contains_key(group) && self.dossiers.get(group).is_none_or(|it| it.is_blank()) {
-            return Err(unknown(group));
+            return Err(unknown_group(group));
         }
         Ok(self.case(now, group, &mut Effects::default(), |case| look(case)))
     }
 
     /// With a token, the outcome of that replay.
     pub fn status(&mut self, now: Now, group: &str, token: Option<Uuid>) -> Result<Status, Refusal> {
-        self.groups.get(group).ok_or_else(|| unknown(group))?;
+        self.groups.get(group).ok_or_else(|| unknown_group(group))?;
         self.view(now, group, |case| case.status(token))
     }
 

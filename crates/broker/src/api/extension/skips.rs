@@ -3,7 +3,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use tidelog_wire::extension::skips::{DismissSkip, GetSkips, Skip};
-use tidelog_wire::{ErrorCode, Offset, Refusal};
+use tidelog_wire::{Offset, Refusal};
 use tokio::time::sleep;
 
 use super::Serve;
@@ -26,9 +26,8 @@ pub async fn gather_skips(node: &Node, group: &Option<String>) -> Result<Vec<Ski
     audit::check_enabled(node)?;
     let shards = match group {
         Some(group) => {
-            let unknown =
-                || Refusal::new(ErrorCode::GroupIdNotFound, format!("There is no group '{group}'."));
-            let index = groups::shard_for(node, group).map_err(|_| unknown())?;
+            let index =
+                groups::shard_for(node, group).map_err(|_| tidelog_coordinator::unknown_group(group))?;
             index..index + 1
         }
         None => 0..groups::shard_count(node),
