@@ -12,7 +12,8 @@ use tidelog_wire::compression::Codec;
 use super::in_root;
 use crate::cli::replays::fields;
 use crate::cli::shell::{Shell, lines};
-use crate::support::batches::{headers_in, producer, sequenced};
+use crate::lag::await_saved_history;
+use crate::support::batches::{headers_in, plain, producer, sequenced, values_in};
 use crate::support::files::contents;
 use crate::support::requests::{self, text};
 use crate::support::transactor::Transactor;
@@ -29,6 +30,7 @@ const SETTINGS: &[&str] = &[
     "offsets.topic.num.partitions=2",
     "transaction.state.log.num.partitions=2",
     "log.cleaner.backoff.ms=20",
+    "lag.window.ms=600",
     "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "super.users=User:ANONYMOUS",
     "http.allow.anonymous=true",
@@ -76,6 +78,12 @@ fn make() -> Broker {
         (!shell.ok("consume compacted --until end -k =").contains("a=1")).then_some(())
     });
 
+    // Large enough for an entry in its index.
+    let indexed = client.create_topic("indexed", 1, &[]);
+    for letter in ["a", "b", "c"] {
+        client.produce(&indexed, 0, &plain(&[&letter.repeat(17_000)])).unwrap();
+    }
+
     shell.ok("topics create orders -p 2 -c max.message.bytes=5000");
     shell.fill("orders -p 0 --timestamp 2026-01-05T10:00Z", 0..10);
     shell.fill("orders -p 0 --timestamp 2026-01-05T11:00Z", 10..20);
@@ -111,6 +119,7 @@ fn make() -> Broker {
     who.end(&mut client, true).unwrap();
     who.write(&mut client, &transfers, &["open"]).unwrap();
     eventually("the skip is entered", || shell.json("skips")["skips"].get(0).cloned());
+    await_saved_history(&broker);
 
     broker.stop();
     broker.restart();
@@ -126,10 +135,14 @@ fn make() -> Broker {
 }
 
 fn check(directory: &Path) {
+    // A broker drops what is older than a week.
+    let lag = tidelog_lag::Archive::decode(&fs::read(directory.join("lag.history")).unwrap()).unwrap();
+    assert!(!lag.history("billing").points.is_empty());
+
     let mut broker = start_on(directory);
     let shell = Shell::aimed_at(broker.address());
     let read = |line: &str| shell.ok(&format!("consume {line} --until end"));
-    assert_eq!(shell.ok("topics list"), "compacted\ncompressed\nlate\norders\ntransfers\n");
+    assert_eq!(shell.ok("topics list"), "compacted\ncompressed\nindexed\nlate\norders\ntransfers\n");
     assert_eq!(
         [read("compressed"), read("orders"), read("late")],
         [lines(0..500), lines(2..20), lines(0..2)]
@@ -140,6 +153,9 @@ fn check(directory: &Path) {
     let compressed = client.topic("compressed");
     let batches = headers_in(&client.read_log(&compressed, 0));
     assert!(Codec::ALL.iter().all(|codec| batches.iter().any(|batch| batch.codec == *codec)));
+
+    let indexed = client.topic("indexed");
+    assert_eq!(values_in(&client.fetch(&indexed, 0, 2).records.unwrap()), ["c".repeat(17_000)]);
 
     let committed = shell
         .run_with_file("consume transfers --until end --command-config", "isolation.level=read_committed");

@@ -29,6 +29,7 @@ const COMMANDS: &[&str] = &[
     "groups --describe --group reader --state",
     "groups --reset-offsets --group billing --all-topics --to-earliest",
     "replay billing --to-earliest",
+    "replay billing --undo",
     "replay billing --skip orders:0:15",
     "pause resting",
     "history billing",
@@ -111,7 +112,14 @@ fn served(broker: &Broker) -> BTreeSet<String> {
         let reply = serde_json::from_str(&site.text(route)).unwrap_or_default();
         fields(&reply, &format!("json {route}: "), &mut found);
     }
-    found.extend(metrics(&site.text("/metrics")).iter().map(|[name, ..]| format!("metric {name}")));
+    let scrape = site.text("/metrics");
+    found.extend(metrics(&scrape).iter().map(|[name, ..]| format!("metric {name}")));
+    for (name, rest) in scrape.lines().filter_map(|line| line.split_once('{')) {
+        let labels = rest.split("\",").filter_map(|pair| pair.split_once("=\""));
+        found.extend(
+            labels.filter(|_| !name.contains("alert")).map(|(label, _)| format!("label {name} {label}")),
+        );
+    }
 
     let description = site.json("/api/v1/openapi.json");
     let entries = |value: &Value| value.as_object().cloned().unwrap_or_default();

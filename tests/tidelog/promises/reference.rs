@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use tidelog_cluster::settings::{BROKER, GROUP, Setting, TOPIC};
+use tidelog_cluster::settings::{BROKER, Foreign, GROUP, Setting, TOPIC, all_foreign};
 use tidelog_wire::api::SERVED;
 
 use super::{helps, in_root, is_rewriting, metrics};
@@ -64,6 +64,14 @@ fn the_settings_are_up_to_date() {
         let rows = settings.iter().map(|it| row(it, code(it.synonyms.first().map(|(name, _)| *name))));
         body += &(format!("\n## {title}\n") + &table("Key | Default | Takes | Meaning | Broker's key", rows));
     }
+    let foreign = all_foreign().map(|(name, outcome)| {
+        let outcome = match outcome {
+            Foreign::Moot => "Ignored".to_owned(),
+            Foreign::Lacking(what) => format!("Refused if it asks for {what}"),
+        };
+        vec![format!("`{name}`{}", if name.ends_with('.') { "…" } else { "" }), outcome]
+    });
+    body += &("\n## Kafka's other broker keys\n".to_owned() + &table("Key | What happens", foreign));
     assert_page("settings", "Every setting", &body);
 }
 

@@ -60,6 +60,13 @@ pub(super) fn moot_names() -> impl Iterator<Item = &'static str> {
     MOOT.split_whitespace()
 }
 
+/// Each name, or prefix that ends in a dot, with what comes of a value that asks for something.
+pub fn all_foreign() -> impl Iterator<Item = (&'static str, Foreign)> {
+    let lacking =
+        LACKING.iter().flat_map(|(names, what, _)| names.iter().map(|name| (*name, Foreign::Lacking(what))));
+    lacking.chain(MOOT_PREFIXES.split_whitespace().chain(moot_names()).map(|name| (name, Foreign::Moot)))
+}
+
 /// `None` if Kafka has no such setting either.
 pub fn foreign(name: &str, value: &str) -> Option<Foreign> {
     let covers = |known: &str| name == known || known.ends_with('.') && name.starts_with(known);

@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 
 use tidelog_wire::{ErrorCode, Refusal};
 
-pub use foreign::{Foreign, foreign};
+pub use foreign::{Foreign, all_foreign, foreign};
 pub use group::GROUP;
 pub use kind::{Kind, items};
 pub use layers::{Layers, Origin, Source};
