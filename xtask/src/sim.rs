@@ -22,10 +22,13 @@ pub struct Args {
     /// Run only this simulation
     #[arg(long, value_parser = SIMULATIONS)]
     only: Option<String>,
+    /// Run this build of the simulator. For a few seeds, optimising it takes longer than it saves
+    #[arg(long)]
+    program: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let simulator = build(workspace::root(), &workspace::target_dir())?;
+    let simulator = args.program.map_or_else(|| build(workspace::root(), &workspace::target_dir()), Ok)?;
     let (first, count) = args.seed.map_or((args.from, args.seeds), |seed| (seed, 1));
     for name in SIMULATIONS.into_iter().filter(|name| args.only.as_deref().is_none_or(|only| only == *name)) {
         let status =
