@@ -139,7 +139,7 @@ fn damage_that_comes_back_from_the_device_is_not_served_to_a_retry_either() {
     edit(&path, |bytes| bytes[500] ^= 1);
     let file = fs::File::open(path).unwrap();
     file.sync_all().unwrap();
-    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+    tidelog_platform::uncache(&file, 0..file.metadata().unwrap().len());
 
     for _ in 0..3 {
         assert_eq!(outcome(client.fetch(&topic, 0, 0).error_code), Err(ErrorCode::KafkaStorageError));

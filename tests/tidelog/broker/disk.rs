@@ -1,6 +1,5 @@
 //! A disk that is nearly full, damage that nobody has read yet, and too few file handles.
 
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 use tidelog_wire::ErrorCode;
 
@@ -63,7 +62,10 @@ fn the_scrub_names_damage_that_nobody_has_read_until_its_records_are_given_up() 
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_broker_that_runs_out_of_file_handles_closes_files_and_goes_on() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
     let (broker, mut client, _) = start(&[], &[]);
     let topic = client.create_topic("wide", 100, &[]);
     let (pid, few) = (Pid::from_raw(broker.pid() as i32), Some(64));

@@ -43,7 +43,7 @@ fn fields(object: &Value, names: &str) -> Value {
         .collect()
 }
 
-fn await_saved_history(broker: &Broker) {
+pub fn await_saved_history(broker: &Broker) {
     eventually("a point of billing's history is saved", || {
         let bytes = std::fs::read(broker.data_dir().join("lag.history")).ok()?;
         tidelog_lag::Archive::decode(&bytes).unwrap().history("billing").points.pop()

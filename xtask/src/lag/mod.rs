@@ -8,6 +8,8 @@ mod on_tidelog;
 mod prometheus;
 mod service;
 
+pub use service::get;
+
 use std::ffi::OsStr;
 use std::process::Command;
 
