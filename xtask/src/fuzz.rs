@@ -27,7 +27,8 @@ pub struct Args {
 
 fn build() -> Result<()> {
     let installed = workspace::cached_tool(&format!("cargo-fuzz-{CARGO_FUZZ_VERSION}"), &[], |directory| {
-        let install = ["install", "cargo-fuzz", "--debug", "--version", CARGO_FUZZ_VERSION, "--root"];
+        let install =
+            ["install", "cargo-fuzz", "--locked", "--debug", "--version", CARGO_FUZZ_VERSION, "--root"];
         process::run(workspace::cargo().args(install).arg(directory))
     })?;
     // There is no unsafe code for a sanitizer to check, and without one the stable toolchain will do.
