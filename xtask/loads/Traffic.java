@@ -235,12 +235,16 @@ public final class Traffic {
         };
     }
 
-    /** So that the logs never outgrow the page cache. */
+    /**
+     * So that the logs never outgrow the page cache. The last record stays, or a broker that deletes at once would
+     * spend its next turn on making every partition's files again.
+     */
     private void trim() throws Exception {
         if (rate == 0) {
             Map<TopicPartition, RecordsToDelete> all = new HashMap<>();
-            IntStream.range(0, partitions)
-                    .forEach(it -> all.put(new TopicPartition(topic, it), RecordsToDelete.beforeOffset(ends.get(it))));
+            for (int partition = 0; partition < partitions; partition++) {
+                all.put(new TopicPartition(topic, partition), RecordsToDelete.beforeOffset(ends.get(partition) - 1));
+            }
             admin.deleteRecords(all).all().get();
         }
     }
