@@ -15,6 +15,7 @@ mod table;
 mod turns;
 pub mod usage;
 
+use std::cell::RefCell;
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
@@ -103,7 +104,11 @@ pub fn run(args: Args) -> Result<()> {
     );
 
     let started = Instant::now();
-    let bench = Bench { effort: if args.quick { QUICK } else { FULL }, against: args.against };
+    let bench = Bench {
+        effort: if args.quick { QUICK } else { FULL },
+        against: args.against,
+        failures: RefCell::default(),
+    };
     let caveat = if args.quick { " Quick run: the JVM is cold, so do not quote these figures." } else { "" };
     println!("Measured on {}.{caveat}\n", usage::machine()?);
     for (section, loads) in chosen {
@@ -113,6 +118,8 @@ pub fn run(args: Args) -> Result<()> {
         println!("{}", study(&bench)?);
     }
     eprintln!("took {:.0?}", started.elapsed());
+    let failures = bench.failures.take();
+    ensure!(failures.is_empty(), "these loads failed, and are left out:\n{}", failures.join("\n"));
     Ok(())
 }
 
@@ -125,6 +132,8 @@ fn menu() -> String {
 struct Bench {
     effort: Effort,
     against: Kind,
+    /// One load's failure does not cost the others their figures.
+    failures: RefCell<Vec<String>>,
 }
 
 impl Bench {

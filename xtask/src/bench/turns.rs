@@ -38,7 +38,12 @@ impl Bench {
             let measured = self.measure(load, &format!("load{number}"), &contenders);
             // A broker's last words explain more than its client's.
             contenders.iter_mut().flat_map(|it| &mut it.cluster.nodes).try_for_each(Broker::check_alive)?;
-            rows.extend(measured.with_context(|| format!("{}: {}", section.title, load.name))?);
+            match measured {
+                Ok(measured) => rows.extend(measured),
+                Err(error) => {
+                    self.failures.borrow_mut().push(format!("{}: {}: {error:#}", section.title, load.name))
+                }
+            }
         }
         let mut peak = Row::new("Peak memory of a node, MiB".to_owned(), Better::Lower, contenders.len());
         for (column, contender) in contenders.iter().enumerate() {
@@ -58,10 +63,11 @@ impl Bench {
         };
         let mut clients = Vec::new();
         for contender in contenders {
-            let mut client = contender.client(load, topic)?;
+            let mut client = contender.client(load, topic).context(contender.name)?;
             // Beside Tidelog, it is a Java client that needs this.
             if contender.cluster.nodes[0].kind() == Kind::Kafka || load.program.is_java() {
-                contender.warm_up(&mut client, load, warm_up_turns * contender.cluster.nodes.len())?;
+                let turns = warm_up_turns * contender.cluster.nodes.len();
+                contender.warm_up(&mut client, load, turns).context(contender.name)?;
             }
             clients.push(client);
         }
