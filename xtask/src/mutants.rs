@@ -170,7 +170,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let copy = tempfile::tempdir()?;
-    for part in ["Cargo.toml", "Cargo.lock", "crates", "src", "xtask"] {
+    // Cargo loads every member of the workspace, also those that it does not build.
+    for part in ["Cargo.toml", "Cargo.lock", "crates", "fuzz", "src", "xtask"] {
         copy_all(&workspace::root().join(part), &copy.path().join(part))?;
     }
     let filter = args.filter.unwrap_or_default();
