@@ -180,10 +180,7 @@ impl Builder {
         }
         command.arg("serve").arg("--data-dir").arg(data_dir);
         command.args(["--listen", listen, "--http", &http.to_string()]);
-        // The caller's own settings must not change what is tested.
-        for (key, _) in env::vars_os().filter(|(key, _)| key.as_encoded_bytes().starts_with(b"TIDELOG_")) {
-            command.env_remove(key);
-        }
+        remove_inherited_settings(&mut command);
         for (key, value) in &self.settings {
             // A secret is not taken as an argument.
             match key.ends_with(".jaas.config") {
@@ -368,6 +365,13 @@ impl Drop for Broker {
         if let Err(error) = self.kill() {
             eprintln!("cannot kill {}: {error}", self.kind);
         }
+    }
+}
+
+/// The caller's own settings must not change what is tested.
+pub fn remove_inherited_settings(command: &mut Command) {
+    for (key, _) in env::vars_os().filter(|(key, _)| key.as_encoded_bytes().starts_with(b"TIDELOG_")) {
+        command.env_remove(key);
     }
 }
 

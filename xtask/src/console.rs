@@ -39,14 +39,7 @@ fn chromium() -> Result<PathBuf> {
             .find(|it| it.is_file())
     };
     if find().is_none() && rustix::process::geteuid().is_root() {
-        process::run(Command::new("apt-get").args(["update", "-qq"]))?;
-        process::run(Command::new("apt-get").args([
-            "install",
-            "-y",
-            "-qq",
-            "--no-install-recommends",
-            "chromium",
-        ]))?;
+        install::debian_programs(&[("chromium", "chromium")])?;
     }
     find().context(
         "there is no Chromium on the PATH; run `sudo apt-get install chromium`, or name one with --chromium",

@@ -4,8 +4,8 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -17,11 +17,13 @@ use kafka_protocol::messages::{
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use xtask::broker::{Broker, Kind};
+use xtask::clock::now_ms;
 use xtask::process::{self, wait_for};
 
+use crate::bench::usage::peak_mib;
 use crate::crash::link::{Link, PATIENCE, Versioned, accepted, text};
 use crate::crash::record::bulky;
-use crate::crash::roaming::{Nodes, commit_request, fetch_request, now_ms, produce_request};
+use crate::crash::roaming::{Nodes, commit_request, fetch_request, produce_request};
 
 const MIB: usize = 1 << 20;
 const CAP_BYTES: u64 = 512 << 20;
@@ -99,9 +101,9 @@ pub fn run() -> Result<()> {
             wait_for("the healthy client to go on", PATIENCE, goes_on)?;
             ensure!(!client.is_finished(), "after {what}");
             let slowest = std::mem::take(&mut *healthy.slowest.lock().expect("nobody panics"));
-            let (rounds, peak) = (healthy.rounds.load(Relaxed) - before, peak_mib(&broker)?);
+            let (rounds, peak) = (healthy.rounds.load(Relaxed) - before, peak_mib(broker.pid())?);
             println!(
-                "{what}\n    healthy client: {rounds} rounds, the slowest {slowest:.1?}; broker's peak: {peak} MiB"
+                "{what}\n    healthy client: {rounds} rounds, the slowest {slowest:.1?}; broker's peak: {peak:.0} MiB"
             );
             Ok(())
         };
@@ -122,14 +124,8 @@ pub fn run() -> Result<()> {
     broker.kill()?;
     broker.restart()?;
     nodes.commit("healthy", "healthy", 0)?;
-    println!("passed; it starts again under the cap, with a peak of {} MiB", peak_mib(&broker)?);
+    println!("passed; it starts again under the cap, with a peak of {:.0} MiB", peak_mib(broker.pid())?);
     Ok(())
-}
-
-fn peak_mib(broker: &Broker) -> Result<u64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", broker.pid()))?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the broker is gone")?;
-    Ok(line.trim().trim_end_matches(" kB").parse::<u64>()? >> 10)
 }
 
 /// A connection that has asked for the versions, as every client first does.

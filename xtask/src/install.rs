@@ -30,6 +30,11 @@ pub fn python_environment(name: &str, requirements: &str) -> Result<PathBuf> {
     Ok(environment.join("bin"))
 }
 
+/// The `bin` directory of the environment with the current Kafka clients.
+pub fn python_clients() -> Result<PathBuf> {
+    python_environment("python-clients", "compat/python/requirements.txt")
+}
+
 /// The `node_modules` for `compat/PACKAGE`. It lies outside the sources, so users of it set `NODE_PATH`.
 pub fn node_modules(package: &str) -> Result<PathBuf> {
     let names = ["package.json", "package-lock.json"];
@@ -45,10 +50,14 @@ pub fn node_modules(package: &str) -> Result<PathBuf> {
     Ok(installed.join("node_modules"))
 }
 
+/// PATH with the directories of the system's tools, which an ordinary user's often lacks.
+pub fn search_path() -> String {
+    format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or_default())
+}
+
 /// Each is a program and the package that has it. Only those that are missing are installed.
 pub fn debian_programs(wanted: &[(&str, &str)]) -> Result<()> {
-    // An ordinary user's PATH often lacks the last two.
-    let path = format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or_default());
+    let path = search_path();
     let is_missing = |program: &str| !std::env::split_paths(&path).any(|it| it.join(program).is_file());
     let packages: Vec<_> = wanted.iter().filter(|(program, _)| is_missing(program)).map(|it| it.1).collect();
     let apt = |arguments: &[&str]| {

@@ -4,6 +4,7 @@
 //! its sockets, so a fault in our protocol code cannot hide itself.
 
 pub mod broker;
+pub mod clock;
 pub mod cluster;
 pub mod install;
 pub mod kafka;

@@ -48,7 +48,7 @@ fn files(patterns: &[&str]) -> Result<Vec<String>> {
 
 fn python() -> Result<()> {
     let linters = install::python_environment("python-linters", "compat/python/requirements-lint.txt")?;
-    let clients = install::python_environment("python-clients", "compat/python/requirements.txt")?;
+    let clients = install::python_clients()?;
     let sources = files(&["*.py"])?;
     process::run(in_root(linters.join("ruff")).args(["check", "--no-cache"]).args(&sources))?;
     process::run(in_root(linters.join("ruff")).args(["format", "--check", "--no-cache"]).args(&sources))?;

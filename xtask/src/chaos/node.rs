@@ -2,14 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::mem;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::{env, mem};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
-use xtask::process;
 use xtask::workspace::{self, Profile};
+use xtask::{broker, process};
 
 use super::network::{HTTP_PORT, KAFKA_PORT, NODES, Network, NodeId, PEER_PORT, address};
 
@@ -49,10 +49,7 @@ impl Node {
         command.args(["--http", &address(id, HTTP_PORT).to_string()]);
         command.args(["--set", &format!("broker.rack=rack-{id}")]);
         command.args(SETTINGS.iter().flat_map(|setting| ["--set", setting]));
-        // The caller's own settings must not change what is tested.
-        for (key, _) in env::vars_os().filter(|(key, _)| key.as_encoded_bytes().starts_with(b"TIDELOG_")) {
-            command.env_remove(key);
-        }
+        broker::remove_inherited_settings(&mut command);
         let output = File::options().create(true).append(true).open(&log_path)?;
         command.env("TIDELOG_PEER_SECRET", "known to every node of this run");
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);

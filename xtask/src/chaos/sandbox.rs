@@ -19,17 +19,13 @@ const TOOLS: [(&str, &str); 4] =
 
 static ABANDONED: AtomicBool = AtomicBool::new(false);
 
-/// An ordinary user's PATH often lacks the network tools.
-fn search_path() -> String {
-    format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap_or_default())
-}
-
 fn unshare() -> Command {
     let mut command = Command::new("unshare");
     if !geteuid().is_root() {
         command.args(["--user", "--map-root-user"]);
     }
-    command.args(["--net", "--pid", "--mount-proc", "--fork", "--kill-child"]).env("PATH", search_path());
+    command.args(["--net", "--pid", "--mount-proc", "--fork", "--kill-child"]);
+    command.env("PATH", install::search_path());
     command
 }
 

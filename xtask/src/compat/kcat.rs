@@ -4,11 +4,12 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use xtask::clock::now_ms;
 
 use super::Test;
 use super::command::finish;
 use super::expect::{expect_contains, expect_eq};
-use super::record::{HOUR_MS, around_a_day_old, now_ms};
+use super::record::{HOUR_MS, around_a_day_old};
 use super::world::{World, unique};
 
 pub fn tests() -> Vec<Test> {

@@ -31,7 +31,7 @@ impl Programs {
         Ok(Programs {
             tidelog: workspace::tidelog_binary(Profile::Dev)?,
             java_classpath: compile_java("java-driver", &["java"], &kafka.classpath())?,
-            python_clients: install::python_environment("python-clients", "compat/python/requirements.txt")?,
+            python_clients: install::python_clients()?,
             kafka_python_2: install::python_environment(
                 "kafka-python-2",
                 "compat/python/requirements-kafka-python-2.txt",

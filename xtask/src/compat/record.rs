@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use xtask::clock::now_ms;
 
 pub const HOUR_MS: i64 = 60 * 60 * 1000;
 
@@ -15,10 +16,6 @@ pub struct Record {
     pub key: Option<String>,
     pub value: Option<String>,
     pub headers: Vec<(String, String)>,
-}
-
-pub fn now_ms() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
 }
 
 /// Plain records for partition 0.

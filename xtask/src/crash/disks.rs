@@ -12,13 +12,14 @@ use anyhow::{Context, Result, bail, ensure};
 use kafka_protocol::ResponseError;
 use rustix::fs::{Advice, fadvise};
 use xtask::broker::{Broker, Builder};
+use xtask::clock::now_ms;
 use xtask::cluster::Cluster;
 use xtask::process::{self, wait_for};
 
 use super::link::PATIENCE;
 use super::loop_disk::LoopDisk;
 use super::record::bulky;
-use super::roaming::{Load, Nodes, PARTITIONS, now_ms};
+use super::roaming::{Load, Nodes, PARTITIONS};
 use super::workload::TOPIC;
 
 const DISK_BYTES: u64 = 128 << 20;

@@ -108,10 +108,13 @@ impl Link {
     ) -> Result<R::Response> {
         wait_for(&format!("the broker to serve API {}", R::KEY), PATIENCE, || {
             let reply = self.call(request)?;
-            let is_retriable = ResponseError::try_from_code(code(&reply)).is_some_and(|it| it.is_retriable());
-            Ok((!is_retriable).then_some(reply))
+            Ok((!is_retriable(code(&reply))).then_some(reply))
         })
     }
+}
+
+pub fn is_retriable(code: i16) -> bool {
+    ResponseError::try_from_code(code).is_some_and(|error| error.is_retriable())
 }
 
 pub fn accepted(code: i16, what: impl fmt::Display) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
@@ -17,10 +17,11 @@ use kafka_protocol::messages::offset_commit_request::{
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::*;
 use kafka_protocol::records::RecordBatchDecoder;
+use xtask::clock::now_ms;
 use xtask::process::wait_for;
 
 use super::ledger::{Scan, Violation};
-use super::link::{Hangup, Link, PATIENCE, Versioned, accepted, text};
+use super::link::{Hangup, Link, PATIENCE, Versioned, accepted, is_retriable, text};
 use super::record::{Stamp, batch};
 use super::workload::{Ledgers, TOPIC};
 
@@ -28,10 +29,6 @@ use super::workload::{Ledgers, TOPIC};
 pub const PARTITIONS: i32 = 3;
 const RECORDS_PER_BATCH: i32 = 20;
 const PAUSE: Duration = Duration::from_millis(20);
-
-pub fn now_ms() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
-}
 
 pub fn produce_request(topic: &str, partition: i32, records: Bytes) -> ProduceRequest {
     let data = PartitionProduceData::default().with_index(partition).with_records(Some(records));
@@ -50,10 +47,6 @@ pub fn commit_request(group: &str, topic: &str, offset: i64) -> OffsetCommitRequ
     let partition = OffsetCommitRequestPartition::default().with_committed_offset(offset);
     let topic = OffsetCommitRequestTopic::default().with_name(text(topic)).with_partitions(vec![partition]);
     OffsetCommitRequest::default().with_group_id(text(group)).with_topics(vec![topic])
-}
-
-fn is_retriable(code: i16) -> bool {
-    ResponseError::try_from_code(code).is_some_and(|error| error.is_retriable())
 }
 
 /// The addresses of a cluster's nodes, whose ids count from 1.

@@ -2,12 +2,12 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{InitProducerIdRequest, ProduceRequest};
+use xtask::clock::now_ms;
 
 use super::ledger::Violation;
 use super::link::{Link, accepted, text};
@@ -85,14 +85,13 @@ impl Writer {
     }
 
     fn compose(&mut self) -> Result<Sent> {
-        let now_ms = SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as i64;
         let count = self.rng.usize(1..=3);
         let (mut parts, mut batches) = (Vec::new(), Vec::new());
         for partition in self.rng.choose_multiple(0..PARTITIONS, count) {
             let first = self.sequences[partition];
             self.sequences[partition] += self.rng.i32(1..20);
             let sequences = first..self.sequences[partition];
-            let records = batch(self.number, sequences.clone(), self.producer_id, now_ms)?;
+            let records = batch(self.number, sequences.clone(), self.producer_id, now_ms())?;
             batches.push(
                 PartitionProduceData::default().with_index(partition as i32).with_records(Some(records)),
             );

@@ -2,10 +2,10 @@
 //! means nothing. Whatever else differs belongs in `deliberate.rs`, where it needs a reason.
 
 use std::collections::HashMap;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use kafka_protocol::messages::ApiKey;
 use uuid::Uuid;
+use xtask::clock::now_ms;
 
 use super::stored;
 use super::value::Value;
@@ -145,10 +145,6 @@ impl Normaliser {
             _ => {}
         }
     }
-}
-
-pub fn now_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }
 
 fn is_time(field: &str) -> bool {

@@ -34,8 +34,7 @@ const FAULTS: [(&str, &str, &str); 5] = [
 ];
 
 pub fn start(bootstrap: &str) -> Result<Service> {
-    let python =
-        install::python_environment("python-clients", "compat/python/requirements.txt")?.join("python");
+    let python = install::python_clients()?.join("python");
     Service::start(&[], |_| {
         let mut command = Command::new(python);
         command

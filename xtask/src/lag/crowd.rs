@@ -18,6 +18,7 @@ use kafka_protocol::messages::{
     ProduceRequest, SyncGroupRequest, TopicName,
 };
 use kafka_protocol::protocol::StrBytes;
+use xtask::clock::now_ms;
 use xtask::process::wait_for;
 
 use super::service::PATIENCE;
@@ -112,8 +113,7 @@ impl Crowd {
     }
 
     fn produce(&mut self, records: i64) -> Result<()> {
-        let batch =
-            Bytes::from(Batch::at(&vec![jiff::Timestamp::now().as_millisecond(); records as usize]).encode());
+        let batch = Bytes::from(Batch::at(&vec![now_ms(); records as usize]).encode());
         let partition =
             |index| PartitionProduceData::default().with_index(index).with_records(Some(batch.clone()));
         let data = TopicProduceData::default()

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use xtask::clock::now_ms;
 
 use crate::compat::driver::Driver;
 use crate::compat::expect::{eventually, expect_same};
-use crate::compat::record::{HOUR_MS, around_a_day_old, now_ms};
+use crate::compat::record::{HOUR_MS, around_a_day_old};
 use crate::compat::replay::scene::Scene;
 use crate::compat::world::World;
 

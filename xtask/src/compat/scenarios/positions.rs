@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
+use xtask::clock::now_ms;
 use xtask::process::wait_for;
 
 use crate::compat::clients::Client;
 use crate::compat::expect::{PATIENCE, expect_contains, expect_eq};
 use crate::compat::fixture::Fixture;
 use crate::compat::member::{Member, Subscription};
-use crate::compat::record::{HOUR_MS, around_a_day_old, now_ms, numbered};
+use crate::compat::record::{HOUR_MS, around_a_day_old, numbered};
 use crate::compat::world::{World, unique};
 
 /// The consumer has fetched all 20 records, but dealt with 7, when it and the broker die.

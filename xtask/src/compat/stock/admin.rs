@@ -4,10 +4,11 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
+use xtask::clock::now_ms;
 
 use super::{Tools, json_lines};
 use crate::compat::expect::{eventually, expect_contains, expect_eq};
-use crate::compat::record::{HOUR_MS, around_a_day_old, now_ms};
+use crate::compat::record::{HOUR_MS, around_a_day_old};
 use crate::compat::world::{World, unique};
 
 pub fn topics(world: &World) -> Result<()> {

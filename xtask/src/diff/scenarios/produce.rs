@@ -3,12 +3,12 @@
 use anyhow::Result;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ProduceRequest};
+use xtask::clock::now_ms;
 
 use super::setup::{OFFSETS_TOPIC, TIMEOUT_MS, Topic};
 use super::{Scenario, fetch, lookups, text};
 use crate::diff::batch::{Batch, ORIGIN_MS};
 use crate::diff::codec::Codec;
-use crate::diff::normalise::now_ms;
 use crate::diff::session::Session;
 
 pub const SCENARIOS: &[Scenario] = &[
