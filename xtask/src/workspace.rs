@@ -14,7 +14,7 @@ use crate::process;
 /// Names a `tidelog` binary to use in place of building one.
 pub const BINARY_VARIABLE: &str = "XTASK_TIDELOG";
 /// Names the directory that caches installed tools, so that several checkouts can share one.
-pub const TOOLS_VARIABLE: &str = "XTASK_TOOLS";
+const TOOLS_VARIABLE: &str = "XTASK_TOOLS";
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
@@ -24,7 +24,7 @@ pub fn target_dir() -> PathBuf {
     root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 
-pub fn tools_dir() -> Result<PathBuf> {
+fn tools_dir() -> Result<PathBuf> {
     let chosen = env::var_os(TOOLS_VARIABLE).map_or_else(|| target_dir().join("tools"), PathBuf::from);
     fs::create_dir_all(&chosen).with_context(|| format!("cannot create {}", chosen.display()))?;
     Ok(path::absolute(chosen)?)

@@ -111,7 +111,7 @@ impl Model {
         self.note_saved(log.start(), log.end());
     }
 
-    pub fn holding(&self, offset: Offset) -> &Written {
+    fn holding(&self, offset: Offset) -> &Written {
         let place = self.batches.partition_point(|batch| batch.place.end <= offset);
         self.batches.get(place).unwrap_or_else(|| panic!("nothing was written at {offset}"))
     }

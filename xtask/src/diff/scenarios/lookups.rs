@@ -24,7 +24,7 @@ pub const SCENARIOS: &[Scenario] = &[
 ];
 
 pub const LATEST: i64 = -1;
-pub const EARLIEST: i64 = -2;
+const EARLIEST: i64 = -2;
 pub const LARGEST_TIMESTAMP: i64 = -3;
 
 fn by_time(s: &mut Session) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::diff::batch::{Batch, TRANSACTIONAL};
 use crate::diff::connection::REPLY_TIMEOUT;
 use crate::diff::session::Session;
 
-pub const TIMEOUT_MS: i32 = 600_000;
+const TIMEOUT_MS: i32 = 600_000;
 
 #[derive(Clone)]
 pub struct Transactor {
@@ -128,7 +128,7 @@ impl Transactor {
     }
 
     /// Kafka answers before it writes them.
-    pub fn await_markers(&self, s: &mut Session) -> Result<()> {
+    fn await_markers(&self, s: &mut Session) -> Result<()> {
         wait_for("a transaction's markers", REPLY_TIMEOUT, || {
             let states = s.quietly(0, &self.describe_request())?.transaction_states;
             Ok(states.iter().all(|it| !it.transaction_state.starts_with("Prepare")).then_some(()))
