@@ -10,7 +10,7 @@ use xtask::workspace;
 use crate::sim;
 
 struct Mutant {
-    /// It begins with `transactions`, or with the number that its rule has in `docs/architecture.md`.
+    /// A rule's number is the one in `docs/architecture.md`. A leading `transactions` selects that simulation.
     name: &'static str,
     /// Under `crates`.
     file: &'static str,

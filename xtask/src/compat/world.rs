@@ -1,6 +1,6 @@
 //! What a test is given: a running broker, and the means to start clients against it.
 //!
-//! Only this module holds the brokers' processes. Tests act on all nodes at once, however many there are.
+//! Only this module holds the brokers' processes.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;

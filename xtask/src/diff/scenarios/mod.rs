@@ -1,4 +1,4 @@
-//! What the brokers are asked. Each file lists its scenarios and ends with the requests it builds.
+//! What the brokers are asked. A file of scenarios lists them first, and ends with the requests it builds.
 
 mod access;
 mod bad_batches;
