@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+use tempfile::TempDir;
 use xtask::workspace;
 
 use crate::sim;
@@ -168,12 +169,17 @@ pub struct Args {
     filter: Option<String>,
 }
 
-pub fn run(args: Args) -> Result<()> {
+fn copy_workspace() -> Result<TempDir> {
     let copy = tempfile::tempdir()?;
     // Cargo loads every member of the workspace, also those that it does not build.
     for part in ["Cargo.toml", "Cargo.lock", "crates", "fuzz", "src", "xtask"] {
         copy_all(&workspace::root().join(part), &copy.path().join(part))?;
     }
+    Ok(copy)
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let copy = copy_workspace()?;
     let filter = args.filter.unwrap_or_default();
     let chosen = MUTANTS.iter().filter(|mutant| mutant.name.contains(&filter));
     let chosen =
@@ -252,6 +258,14 @@ fn first_failure(simulator: &Path, name: &str, first: u64, seeds: u64) -> Result
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn cargo_can_load_the_copy() {
+        let (copy, mut cargo) = (copy_workspace().unwrap(), workspace::cargo());
+        let output =
+            cargo.args(["metadata", "--no-deps", "--offline"]).current_dir(copy.path()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
 
     #[test]
     fn every_mutant_still_fits_the_sources() {

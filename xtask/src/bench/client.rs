@@ -65,7 +65,7 @@ impl Client {
         let loads = workspace::root().join("xtask/loads");
         let (mut command, arguments) = match program {
             Program::Python(script, arguments) => {
-                let bin = install::python_environment("python-clients", "compat/python/requirements.txt")?;
+                let bin = install::python_clients()?;
                 let mut python = Command::new(bin.join("python"));
                 python.arg("-B").arg(loads.join(script));
                 (python, arguments)
