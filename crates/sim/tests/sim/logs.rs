@@ -159,3 +159,25 @@ fn a_copy_of_a_compacted_log_has_its_epochs_start_where_they_did() {
     let epochs: Vec<_> = (0..7).map(|offset| follower.log.lock().epoch_at(Offset(offset)).0).collect();
     assert_eq!(epochs, [0, 0, 1, 2, 2, 2, 2]);
 }
+
+#[test]
+fn a_reader_waits_while_the_high_watermark_lies_inside_a_filled_gap() {
+    let disk = SimDisk::new(1);
+    let (leader, follower) = (start(&SimDisk::new(0)), start(&disk));
+    ["a", "a", "a", "a", "b"].iter().for_each(|key| leader.append(key, 0));
+    leader.compact();
+    let (bytes, annotations, _) = leader.log.lock().excerpt(Offset(0), 1).load().unwrap();
+    follower.store.add_segment(&follower.log).unwrap();
+    follower.log.lock().copy(&bytes, &annotations, ROLL, 0).unwrap();
+    follower.sync();
+    let reached = |process: &Process| {
+        [2, 3].map(|below| {
+            let limits = ReadLimits { below: Offset(below), max_bytes: 1000, at_least_one: true };
+            process.log.lock().read(Offset(0), limits).resolve().unwrap().map(|slice| slice.end)
+        })
+    };
+    assert_eq!(reached(&follower), [None, Some(Offset(3))]);
+    follower.store.checkpoint(&[&follower.log]).unwrap();
+    disk.kill();
+    assert_eq!(reached(&start(&disk)), [None, Some(Offset(3))], "through the index");
+}

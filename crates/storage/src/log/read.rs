@@ -13,7 +13,8 @@ use crate::{File, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub struct ReadLimits {
-    /// A batch boundary, such as the high watermark.
+    /// No batch that reaches past this is read. A high watermark can lie inside one that fills a gap, since the
+    /// replica that set it may still have the batches that were there.
     pub below: Offset,
     pub max_bytes: usize,
     /// Give the first batch even if it is larger than `max_bytes`.
@@ -49,7 +50,7 @@ impl Read {
         match self {
             Self::Nothing => Ok(None),
             Self::Ready(slice) => Ok(Some(slice)),
-            Self::Cold(seek) => seek.resolve().map(Some),
+            Self::Cold(seek) => seek.resolve(),
         }
     }
 }
@@ -75,6 +76,9 @@ impl Log {
         let ends = self.recent.range(first..).copied().chain([(segment.summary.end, segment.summary.size)]);
         let (mut reached, mut end) = (from, start);
         for (offset, position) in ends {
+            if offset > limits.below && end == start {
+                return Read::Nothing;
+            }
             let fits = position - start <= limits.max_bytes as u64 || limits.at_least_one && end == start;
             if offset > limits.below || !fits {
                 break;
@@ -91,7 +95,7 @@ impl Seek {
     /// Bytes that come from the device, or from before this process, are checked first, so that damage is
     /// never served. The batches before a damaged one still are, or for a damaged header those before
     /// the index entry in front of it.
-    pub fn resolve(self) -> Result<Slice> {
+    fn resolve(self) -> Result<Option<Slice>> {
         let Self { segment, from, limits } = &self;
         let mut scanner = segment.scan(HOPPING, |entry| entry.offset <= *from);
         let first = scanner.skip_while(|header, _| header.end_offset() <= *from)?;
@@ -112,7 +116,7 @@ impl Seek {
             let sound = segment.sound_headers(*from, last_position)?;
             self.check(start, first.base_offset, allowed, |header, end| end <= sound && wanted(header, end))?
         };
-        Ok(Slice { file, range: start..end, end: next })
+        Ok((first.end_offset() <= limits.below).then_some(Slice { file, range: start..end, end: next }))
     }
 
     /// Gives the position and the offset after the sound batches that are wanted.

@@ -105,7 +105,10 @@ impl World {
             let abort = [Step::End(Outcome::Abort), Step::Init(Some(producer))];
             match self.rng.u8(..3) {
                 0 => self.transactions.clients[index].due_ms += TIMEOUT_MS as u64,
-                1 if !matches!(step, Step::End(_)) => self.replan(index, &abort[..if bumps { 1 } else { 2 }]),
+                1 if !matches!(step, Step::End(_)) => {
+                    self.transactions.clients[index].due_ms -= self.rng.u64(..RETRY_MS);
+                    self.replan(index, &abort[..if bumps { 1 } else { 2 }]);
+                }
                 _ => self.replan(index, &[Step::Init(None)]),
             }
         }

@@ -35,10 +35,15 @@ impl World {
         let coordinator = self.leader_known_to(run, STATE).map(|(node, _)| node);
         self.send_to(coordinator, move |world, there| {
             world.enlist(there, (topic, request), move |world, stamp| {
-                world.send_to(Some(run.node), move |world, _| {
-                    if world.change(place, |replica| replica.log_mut().admit(ticket, stamp)) == Some(true) {
-                        world.take_write(run, topic, request);
-                    }
+                // Now and then the word is slow enough for the transaction to end meanwhile.
+                let delay_ms = if world.chance(10) { world.rng.u64(..150) } else { 0 };
+                world.repeat(delay_ms, move |world| {
+                    world.send_to(Some(run.node), move |world, _| {
+                        if world.change(place, |replica| replica.log_mut().admit(ticket, stamp)) == Some(true)
+                        {
+                            world.take_write(run, topic, request);
+                        }
+                    });
                 });
             });
         });
