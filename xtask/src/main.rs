@@ -54,7 +54,7 @@ enum Chore {
     Lag(lag::Args),
     /// Lint the sources that are not Rust
     Lint,
-    /// Break each replication rule in turn, and see that the simulator finds it
+    /// Break each rule of replication and transactions in turn, and see that the simulator finds it
     Mutants(mutants::Args),
     /// Run Apache Kafka on a free loopback port, to try something against it
     Reference(reference::Args),
