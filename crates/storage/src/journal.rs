@@ -27,6 +27,8 @@ const WRITE_AT_BYTES: usize = 256 << 10;
 /// writes go over zeros that were written ahead. For larger ones, writing twice would cost more.
 const MAX_ZEROS_AHEAD: usize = 64 << 10;
 const SMALL_WRITE_BYTES: usize = 4 << 10;
+/// Only a start reads the journal, so it leaves the page cache to the logs, in steps of this size.
+const UNCACHE_BYTES: u64 = 2 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Entry<'a> {
@@ -122,6 +124,8 @@ impl Journal {
         self.write()?;
         others.extend(self.file.clone().map(Syncable::File));
         self.disk.sync(&others)?;
+        let [from, to] = [self.synced_size, self.size].map(|size| size - size % UNCACHE_BYTES);
+        self.file.iter().filter(|_| from < to).for_each(|file| file.uncache(from..to));
         self.synced_size = self.size;
         Ok(())
     }
