@@ -6,8 +6,9 @@ use super::figures::Better;
 
 /// The rounds whose ratios show the spread. Earlier ones may still have been warming the JVM.
 const LAST_ROUNDS: usize = 3;
-/// A best figure that has improved by less than this for two rounds has settled.
+/// A best figure that has improved by less than this for so many rounds has settled.
 const SETTLED_WITHIN: f64 = 1.05;
+pub const SETTLED_ROUNDS: usize = 2;
 
 pub struct Row {
     name: String,
@@ -31,8 +32,12 @@ impl Row {
     }
 
     pub fn kafka_has_settled(&self) -> bool {
+        self.first_has_settled_for(SETTLED_ROUNDS)
+    }
+
+    pub fn first_has_settled_for(&self, rounds: usize) -> bool {
         let kafka = &self.samples[0];
-        let earlier = &kafka[..kafka.len().saturating_sub(2)];
+        let earlier = &kafka[..kafka.len().saturating_sub(rounds)];
         !earlier.is_empty() && self.times_better(self.best(kafka), self.best(earlier)) < SETTLED_WITHIN
     }
 

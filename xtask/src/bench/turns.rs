@@ -146,6 +146,8 @@ impl Contender {
     fn warm_up(&self, client: &mut Client, load: &Load, most_turns: usize) -> Result<()> {
         let figure = &load.figures[0];
         let mut row = Row::new(String::new(), figure.better, 1);
+        // Three JVMs that compile on the same cores improve slowly, and by fits and starts.
+        let brokers = self.cluster.nodes.iter().filter(|node| node.kind() == Kind::Kafka).count();
         for _ in 0..most_turns {
             let sample = (figure.of)(&self.take_turn(client, load, WARM_UP_TURN)?)?;
             eprintln!(
@@ -156,7 +158,7 @@ impl Contender {
                 table::rounded(sample)
             );
             row.add(0, sample);
-            if row.kafka_has_settled() {
+            if row.first_has_settled_for(table::SETTLED_ROUNDS * brokers.max(1)) {
                 break;
             }
         }
