@@ -5,9 +5,11 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
@@ -52,7 +54,22 @@ pub(super) async fn run(node: &Node, peer: BrokerId, mut stream: Stream) {
     let link = Link { node, host, peer, outlet: host.outlets.open(peer), resting: Mutex::default() };
     link.reset_replicas();
     let (reading, writing) = stream.split();
-    let _ = tokio::try_join!(link.receive(reading), link.send(writing));
+    let (mut receiving, mut sending) = (pin!(link.receive(reading)), pin!(link.send(writing)));
+    let mut sends_first = false;
+    poll_fn(|context| {
+        // The half that goes first may use up the task's whole turn.
+        sends_first = !sends_first;
+        if sends_first && sending.as_mut().poll(context).is_ready() {
+            return Poll::Ready(());
+        }
+        // What is received often has an answer. If this task woke itself for it, tokio would wake a second thread.
+        link.outlet.stop_waking();
+        if receiving.as_mut().poll(context).is_ready() {
+            return Poll::Ready(());
+        }
+        sending.as_mut().poll(context).map(drop)
+    })
+    .await
 }
 
 impl Drop for Link<'_> {
@@ -151,7 +168,8 @@ impl Link<'_> {
                     if due < timer.deadline() || timer.is_elapsed() {
                         timer.set(sleep_until(due));
                     }
-                    tokio::select! { biased; () = self.outlet.filled.notified() => {}, () = &mut timer => {} }
+                    let news = poll_fn(|context| self.outlet.poll_news(context));
+                    tokio::select! { biased; () = news => {}, () = &mut timer => {} }
                     continue;
                 }
             }

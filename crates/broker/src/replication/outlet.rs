@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use tidelog_wire::BrokerId;
-use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::partition::Partition;
@@ -25,7 +25,6 @@ pub struct Outlets {
 #[derive(Debug, Default)]
 pub(super) struct Outlet {
     queue: Mutex<Queue>,
-    pub filled: Notify,
 }
 
 #[derive(Debug, Default)]
@@ -34,6 +33,9 @@ struct Queue {
     /// They are let in together, at the earliest time that any of them asked for.
     later: HashMap<tidelog_wire::PartitionId, Arc<Partition>>,
     later_at: Option<Instant>,
+    /// Something has come since the link last asked for the next.
+    has_news: bool,
+    link: Option<Waker>,
 }
 
 impl Outlets {
@@ -48,8 +50,10 @@ impl Outlets {
         if !urgent {
             return outlet.postpone(partition, Instant::now() + MARKS_DELAY);
         }
-        outlet.queue.lock().now.push_back(partition);
-        outlet.filled.notify_one();
+        outlet.change(|queue| {
+            queue.now.push_back(partition);
+            true
+        });
     }
 
     pub(super) fn open(&self, peer: BrokerId) -> Arc<Outlet> {
@@ -64,18 +68,45 @@ impl Outlets {
 }
 
 impl Outlet {
-    pub fn postpone(&self, partition: Arc<Partition>, until: Instant) {
+    /// `change` says whether the link must look again.
+    fn change(&self, change: impl FnOnce(&mut Queue) -> bool) {
         let mut queue = self.queue.lock();
-        queue.later.insert(partition.id, partition);
-        if queue.later_at.is_none_or(|at| until < at) {
-            queue.later_at = Some(until);
-            self.filled.notify_one();
+        queue.has_news |= change(&mut queue);
+        let link = if queue.has_news { queue.link.take() } else { None };
+        drop(queue);
+        link.into_iter().for_each(Waker::wake);
+    }
+
+    pub fn postpone(&self, partition: Arc<Partition>, until: Instant) {
+        self.change(|queue| {
+            queue.later.insert(partition.id, partition);
+            let is_sooner = queue.later_at.is_none_or(|at| until < at);
+            if is_sooner {
+                queue.later_at = Some(until);
+            }
+            is_sooner
+        });
+    }
+
+    /// Ready once [`Self::next`] would give another answer than it last did, time aside.
+    pub fn poll_news(&self, context: &Context<'_>) -> Poll<()> {
+        let mut queue = self.queue.lock();
+        if queue.has_news {
+            return Poll::Ready(());
         }
+        queue.link = Some(context.waker().clone());
+        Poll::Pending
+    }
+
+    /// Until the next [`Self::poll_news`].
+    pub fn stop_waking(&self) {
+        self.queue.lock().link = None;
     }
 
     /// The next partition whose turn it is, or else when there will be one.
     pub fn next(&self) -> Result<Arc<Partition>, Option<Instant>> {
         let queue = &mut *self.queue.lock();
+        queue.has_news = false;
         if queue.later_at.take_if(|at| *at <= Instant::now()).is_some() {
             queue.now.extend(queue.later.drain().map(|(_, partition)| partition));
         }
