@@ -22,6 +22,15 @@ fn a_topics_setting_is_set_and_put_back() {
 }
 
 #[test]
+fn the_durability_shown_is_the_one_in_force() {
+    let shell = Shell::with_broker(&[]);
+    shell.ok("topics create orders -c durability=replicated -c flush.ms=100");
+    assert_eq!(setting(&shell, "topic orders", "durability"), "disk from topic");
+    shell.ok("config topic orders --unset flush.ms");
+    assert_eq!(setting(&shell, "topic orders", "durability"), "replicated from topic");
+}
+
+#[test]
 fn a_brokers_default_reaches_its_topics() {
     let shell = Shell::with_broker(&["num.partitions=4"]);
     assert_eq!(setting(&shell, "broker 1", "num.partitions"), "4 from static");

@@ -6,7 +6,6 @@ use tidelog_cluster::{Answer, Command, NewTopic};
 use tidelog_wire::{ErrorCode, Refusal, TopicId};
 use uuid::Uuid;
 
-use super::describe_configs::topic_value;
 use super::fields::{broker_ids, code_and_message, drop_repeats, refuse_repeat, text};
 use crate::node::Node;
 
@@ -65,7 +64,7 @@ pub async fn handle(node: &Node, mut request: CreateTopicsRequest) -> CreateTopi
         let Ok(Answer::Topic { id, partitions, replicas }) = verdict else { return result };
         let values: Values = settings_of(topic).filter_map(|(name, value)| Some((name, value?))).collect();
         let configs = TOPIC.iter().map(|setting| {
-            let (value, source) = topic_value(catalog.layers().with_topic(&values), setting, replicas);
+            let (value, source) = catalog.layers().with_topic(&values).in_force(setting, replicas);
             let config = CreatableTopicConfigs::default().with_name(text(setting.name));
             config.with_value(value.map(text)).with_config_source(source as i8)
         });

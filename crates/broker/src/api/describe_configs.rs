@@ -33,22 +33,6 @@ pub(super) fn resource(kind: i8, name: &str) -> Result<Resource, Refusal> {
     }
 }
 
-pub(super) fn topic_value(
-    layers: Layers<'_>,
-    setting: &'static Setting,
-    replicas: usize,
-) -> (Option<String>, Source) {
-    let (value, source) = layers.resolve(setting);
-    (
-        if setting.name == "min.insync.replicas" {
-            Some(layers.min_isr(replicas).to_string())
-        } else {
-            value
-        },
-        source,
-    )
-}
-
 pub fn handle(node: &Node, mut request: DescribeConfigsRequest) -> DescribeConfigsResponse {
     drop_repeats(&mut request.resources, |wanted| (wanted.resource_type, wanted.resource_name.clone()));
     let results = request.resources.iter().map(|wanted| {
@@ -97,7 +81,7 @@ fn describe(
             let (layers, replicas) =
                 (catalog.layers().with_topic(&topic.settings), topic.partitions[0].target().len());
             let all = settings::TOPIC.iter().filter(is_wanted);
-            Ok(all.map(|setting| entry(layers, setting, topic_value(layers, setting, replicas))).collect())
+            Ok(all.map(|setting| entry(layers, setting, layers.in_force(setting, replicas))).collect())
         }
         Resource::Group(name) => {
             let (layers, all) = (catalog.group_layers(&name), settings::GROUP.iter().filter(is_wanted));

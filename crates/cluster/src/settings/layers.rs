@@ -73,7 +73,7 @@ impl<'a> Layers<'a> {
             .chain(defaults)
     }
 
-    /// The value in force, and where it comes from.
+    /// The strongest value, and where it comes from.
     pub fn resolve(self, setting: &'static Setting) -> (Option<String>, Source) {
         let Some(origin) = self.origins(setting).next() else {
             return (setting.default.map(str::to_owned), Source::Default);
@@ -83,6 +83,16 @@ impl<'a> Layers<'a> {
             _ => setting.kind.canonical(origin.value),
         };
         (Some(value), origin.source)
+    }
+
+    /// As [`Self::resolve`], but with what a topic's other settings and its replicas make of the value.
+    pub fn in_force(self, setting: &'static Setting, replicas: usize) -> (Option<String>, Source) {
+        let (value, source) = self.resolve(setting);
+        match setting.name {
+            MIN_ISR => (Some(self.min_isr(replicas).to_string()), source),
+            "durability" if self.durability() == Durability::Disk => (Some("disk".into()), source),
+            _ => (value, source),
+        }
     }
 
     pub fn text(self, name: &str) -> Option<String> {
