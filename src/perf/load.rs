@@ -59,7 +59,7 @@ impl Load {
             client.ends(&partitions).await?;
             if number < args.producers.into() {
                 let (acks, codec) = (args.writing.acks, args.writing.compression);
-                producers.push(Producer::new(client, topic.clone(), acks, codec).await?);
+                producers.push(Producer::new(client, topic.clone(), acks, codec).await?.with_whole_batches());
             } else {
                 consumers.push(client);
             }
@@ -98,7 +98,7 @@ impl Load {
     }
 
     /// At a fixed rate, a record's wait counts from when it was due. So a cluster that stalls is charged for
-    /// every record that it held up, and not for one request.
+    /// every record that it held up, and not for one request. Those are written even once the time is up.
     async fn produce(self: Arc<Self>, number: u16, mut producer: Producer) -> Result<()> {
         let Args { rate, producers, record_bytes, batch_bytes, duration, .. } = self.args;
         let partitions = self.topic.partitions.len();
@@ -110,16 +110,17 @@ impl Load {
         };
         let (mut sent, mut woke, mut batches) = (0, Duration::ZERO, fastrand::usize(..partitions));
         while let now = self.began.elapsed()
-            && now < duration
+            && (now < duration || due(sent).is_some_and(|due| due < duration))
             && !self.is_stopped.load(SeqCst)
         {
             if let Some(early) = due(sent).and_then(|due| due.checked_sub(now)) {
-                sleep(early.min(LONGEST_SLEEP)).await;
+                sleep(early.min(duration.saturating_sub(now)).min(LONGEST_SLEEP)).await;
                 // Our own timer's lateness is not the cluster's.
                 woke = self.began.elapsed();
                 continue;
             }
-            let times = (sent..).map(|record| due(record).map_or(now, |due| due.max(woke)));
+            let dues = (sent..).map(due).take_while(|due| due.is_none_or(|due| due < duration));
+            let times = dues.map(|due| due.map_or(now, |due| due.max(woke)));
             let times: Vec<_> = times.take_while(|time| *time <= now).take(per_round).collect();
             let messages = self.messages(&times, |place| (batches + place / per_batch) % partitions);
             producer.send(&messages).await.map_err(|rejected| rejected.error)?;
@@ -128,6 +129,8 @@ impl Load {
             sent += times.len() as u64;
             batches += times.len().div_ceil(per_batch);
         }
+        self.written.last_until(self.began.elapsed());
+        self.received.last_until(self.began.elapsed());
         self.producing.fetch_sub(1, SeqCst);
         Ok(())
     }

@@ -42,11 +42,16 @@ impl Meter {
         }
     }
 
+    pub fn last_until(&self, now: Duration) {
+        let whole = &mut self.0.lock().whole;
+        whole.length = whole.length.max(now);
+    }
+
     pub fn records(&self) -> u64 {
         self.0.lock().whole.records()
     }
 
-    /// From the start to the last record.
+    /// From the start to the last record, or to the end of the writing if that is later.
     pub fn whole(&self) -> Reading {
         self.0.lock().whole.clone()
     }

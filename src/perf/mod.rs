@@ -118,14 +118,17 @@ async fn measure(
     let mut ended = pin!(arrival(load.clone(), config.patience));
     let missing = loop {
         tokio::select! {
-            Some(task) = tasks.join_next() => task??,
+            Some(task) = tasks.join_next() => if let Err(error) = task? { break Err(error) },
             _ = progress.tick() => notice(report::progress(&load)),
             () = stop_wanted() => if !load.stop() { return Err(interrupted()) },
-            missing = &mut ended => break missing,
+            missing = &mut ended => break Ok(missing),
         }
     };
     let summary = report::Summary::of(&load);
-    if options.json { print_json(&summary) } else { print(&summary) }?;
+    if missing.is_ok() || load.written.records() > 0 {
+        if options.json { print_json(&summary) } else { print(&summary) }?;
+    }
+    let missing = missing?;
     if missing > 0 && load.args.writing.acks != Acks::None {
         let cause = format!("the consumers never got {}", counted(missing, "acknowledged record"));
         return Err(failure(cause, "look at the topic's retention and compaction, and at the brokers' logs"));

@@ -77,6 +77,11 @@ impl Producer {
         Ok(Producer { client, topic, acks, codec, sequences, sticky, batch_bytes: BATCH_BYTES })
     }
 
+    /// A batch then holds all that one `send` has for its partition, unless the broker finds that too large.
+    pub fn with_whole_batches(self) -> Producer {
+        Producer { batch_bytes: usize::MAX, ..self }
+    }
+
     /// Writes the messages, in order within each partition, and waits for their acknowledgements.
     /// After a failure the sequences are in doubt, so the producer must not be used again.
     pub async fn send(&mut self, messages: &[Message]) -> Result<(), Rejected> {

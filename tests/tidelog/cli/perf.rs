@@ -4,6 +4,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use super::shell::{Shell, rows};
+use crate::support::batches::headers_in;
 use crate::support::{Broker, eventually};
 
 fn number(summary: &Value, flow: &str, field: &str) -> f64 {
@@ -51,6 +52,37 @@ fn at_a_fixed_rate_a_stall_counts_for_every_record_that_it_held_up() {
     let summary: Value = serde_json::from_str(&running.interrupt().ok()).unwrap();
     // Only one request was under way, with far less than a hundredth of the records.
     assert!(number(&summary, "written", "p99_ms") > 500.0, "{summary}");
+}
+
+#[test]
+fn a_fixed_rate_writes_all_that_falls_due_and_reports_no_higher_one() {
+    let shell = Shell::with_broker(&[]);
+    let slow = shell.json("perf -d 300ms --rate 1");
+    assert!(
+        number(&slow, "written", "records") == 1.0 && number(&slow, "written", "seconds") >= 0.3,
+        "{slow}"
+    );
+    let rushed = shell.json("perf -d 1ms --rate 5000000 -p 1");
+    assert_eq!(number(&rushed, "received", "records"), 5000.0);
+}
+
+#[test]
+fn batches_are_as_large_as_asked() {
+    let broker = Broker::start(&[]);
+    let mut client = broker.client();
+    let topic = client.create_topic("large", 1, &[]);
+    Shell::aimed_at(broker.address()).ok("perf --topic large -d 100ms --producers 1 --batch-bytes 1000000");
+    assert_eq!(headers_in(&client.fetch(&topic, 0, 0).records.unwrap())[0].record_count, 1000);
+}
+
+#[test]
+fn a_run_that_fails_still_sums_up_what_it_did() {
+    let shell = Shell::with_broker(&[]);
+    shell.ok("topics create orders");
+    let running = shell.spawn("perf --topic orders -d 1h --rate 100");
+    running.await_notice("wrote");
+    shell.ok("config topic orders max.message.bytes=100");
+    assert!(running.finish().exits(1, &["max.message.bytes"]).text().contains("written"));
 }
 
 #[test]
