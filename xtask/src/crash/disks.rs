@@ -17,9 +17,10 @@ use xtask::cluster::Cluster;
 use xtask::process::{self, wait_for};
 
 use super::link::PATIENCE;
+use super::load::{Load, PARTITIONS};
 use super::loop_disk::LoopDisk;
 use super::record::bulky;
-use super::roaming::{Load, Nodes, PARTITIONS};
+use super::roaming::Nodes;
 use super::workload::TOPIC;
 
 const DISK_BYTES: u64 = 128 << 20;

@@ -4,6 +4,7 @@ mod commits;
 mod disks;
 mod ledger;
 pub mod link;
+mod load;
 mod loop_disk;
 mod reader;
 pub mod record;
