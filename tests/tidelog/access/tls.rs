@@ -7,9 +7,8 @@ use super::authority::Authority;
 use super::{AUTHORIZER, Files, PASSWORD, basic, refusal_of, sasl};
 use crate::broker::assert_mentions;
 use crate::cli::shell::{Ran, Shell};
-use crate::support::Broker;
-use crate::support::requests;
 use crate::support::wire::Client;
+use crate::support::{Broker, requests, tidelog};
 
 struct Site {
     broker: Broker,
@@ -25,7 +24,7 @@ impl Site {
         let trust =
             format!("ssl.truststore.location={}", files.write("truststore.pem", authority.truststore()));
         let mut broker = Broker::prepare(&[&["ssl.keystore.type=PEM", &keys, &trust], settings].concat());
-        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_tidelog"));
+        let mut command = tidelog();
         command.args(["serve", "--http", "https://127.0.0.1:0", "--data-dir"]);
         command.arg(broker.data_dir()).args(&broker.arguments);
         broker.spawn(command);

@@ -9,9 +9,8 @@ use rustix::process::Signal;
 
 use super::member::{Member, await_state};
 use super::{assert_mentions, crash, start};
-use crate::support::Broker;
 use crate::support::batches::{plain, values_in};
-use crate::support::requests;
+use crate::support::{Broker, requests, tidelog};
 
 /// Runs a broker that must not start, and gives what it said.
 #[track_caller]
@@ -25,7 +24,7 @@ pub fn refusal(mut broker: Broker, command: Command) -> String {
 
 #[track_caller]
 fn refusal_of(listen: &str, http: &str, data_dir: &Path, more: &[&str]) -> String {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tidelog"));
+    let mut command = tidelog();
     command.args(["serve", "--listen", listen, "--http", http, "--data-dir"]).arg(data_dir).args(more);
     refusal(Broker::prepare(&[]), command)
 }

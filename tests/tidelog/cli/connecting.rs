@@ -2,13 +2,12 @@
 
 use std::io::{Read, Write};
 use std::net::TcpListener;
-use std::process::Command;
 use std::thread;
 
 use tokio::net::TcpSocket;
 
 use super::shell::{Running, Shell};
-use crate::support::Broker;
+use crate::support::{Broker, tidelog};
 
 /// A port that is ours, and on which nothing listens.
 fn deaf_port() -> TcpSocket {
@@ -31,7 +30,7 @@ fn no_broker_is_reported_without_retrying() {
 #[test]
 fn the_shared_flags_may_come_first_and_list_several_brokers() {
     let (shell, port) = (Shell::with_broker(&[]), deaf_port());
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tidelog"));
+    let mut command = tidelog();
     let servers = format!("{},PLAINTEXT://{}", port.local_addr().unwrap(), shell.address);
     command.args(["--json", "--bootstrap-server", &servers, "topics", "list"]);
     assert_eq!(Running::start(command).finish().ok(), "{\n  \"topics\": []\n}\n");

@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::support::{Broker, PATIENCE, eventually};
+use crate::support::{Broker, PATIENCE, eventually, tidelog};
 
 /// Runs commands against one address.
 pub struct Shell {
@@ -43,7 +43,7 @@ impl Shell {
 
     /// `line` is split at spaces, so no argument can hold one.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tidelog"));
+        let mut command = tidelog();
         command.args(line.split(' ')).args(["-b", &self.address]).env("TZ", "UTC").stdin(Stdio::null());
         command.env_remove("COLUMNS");
         command

@@ -8,7 +8,7 @@ use crate::cli::running::Worker;
 use crate::cli::shell::{Running, Shell};
 use crate::support::cluster::Cluster;
 use crate::support::http::Site;
-use crate::support::{eventually, requests};
+use crate::support::{eventually, requests, tidelog};
 
 fn committed(shell: &Shell) -> serde_json::Value {
     shell.json("replay billing --to-current")["partitions"][0]["from"].take()
@@ -157,7 +157,7 @@ fn any_node_shows_the_whole_cluster_and_moves_any_group() {
 #[test]
 fn the_demo_has_a_stuck_record_and_leaves_nothing_behind() {
     let home = tempfile::tempdir().unwrap();
-    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_tidelog"));
+    let mut command = tidelog();
     command.args(["demo", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]).env("TMPDIR", home.path());
     let demo = Running::start(command);
     let site = Site(demo.next_line().trim().rsplit(' ').next().unwrap().to_owned());

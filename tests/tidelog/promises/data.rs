@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, DescribeClientQuotasRequest};
 use serde_json::json;
+use tidelog_wire::batch::Sequenced;
 use tidelog_wire::compression::Codec;
 
 use super::in_root;
 use crate::cli::replays::fields;
 use crate::cli::shell::{Shell, lines};
 use crate::lag::await_saved_history;
-use crate::support::batches::{headers_in, plain, producer, sequenced, values_in};
+use crate::support::batches::{headers_in, keyed, plain, producer, sequenced, values_in};
 use crate::support::files::contents;
 use crate::support::requests::{self, text};
 use crate::support::transactor::Transactor;
@@ -54,9 +55,14 @@ fn copy(from: &Path, to: &Path) {
 }
 
 /// On a copy.
-pub fn start_on(directory: &Path) -> Broker {
-    let mut broker = Broker::prepare(SETTINGS);
+pub fn prepare_on(directory: &Path) -> Broker {
+    let broker = Broker::prepare(SETTINGS);
     copy(directory, &broker.data_dir());
+    broker
+}
+
+pub fn start_on(directory: &Path) -> Broker {
+    let mut broker = prepare_on(directory);
     broker.restart();
     broker
 }
@@ -71,6 +77,11 @@ fn make() -> Broker {
     shell.ok(
         "topics create compacted -c cleanup.policy=compact -c segment.ms=1 -c min.cleanable.dirty.ratio=0",
     );
+    shell.ok("config topic compacted delete.retention.ms=9000000000000");
+    let compacted = client.topic("compacted");
+    for value in [Some("1"), None] {
+        client.produce(&compacted, 0, &keyed(Codec::None, Sequenced::NONE, &[("gone", value)])).unwrap();
+    }
     for pair in ["a=1", "b=1", "a=2", "c=1", "d=1"] {
         shell.pipe(pair, "produce compacted -k =").ok();
     }
@@ -148,7 +159,8 @@ fn check(directory: &Path) {
         [lines(0..500), lines(2..20), lines(0..2)]
     );
     assert_eq!(read("orders --from 2026-01-05T10:30Z"), lines(10..20));
-    assert_eq!(read("compacted -k ="), "b=1\na=2\nc=1\nd=1\n");
+    assert_eq!(read("compacted -k ="), "gone=\nb=1\na=2\nc=1\nd=1\n");
+    assert!(shell.json("consume compacted -n 1")["value"].is_null(), "it is a tombstone");
     let mut client = broker.client();
     let compressed = client.topic("compressed");
     let batches = headers_in(&client.read_log(&compressed, 0));

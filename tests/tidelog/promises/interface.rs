@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::time::Instant;
 
-use serde_json::Value;
+use serde_json::{Deserializer, Value};
 use tidelog_cluster::settings::{BROKER, GROUP, TOPIC};
 use tidelog_wire::api::SERVED;
 
@@ -49,8 +49,15 @@ const ROUTES: &[&str] = &[
     "/healthz",
     "/readyz",
     "/metrics?scope=cluster",
+    "/groups",
     "/groups/billing",
+    "/groups/billing/replay",
+    "/topics",
     "/topics/orders",
+    "/topics/orders/0/2",
+    "/nodes",
+    "/alerts",
+    "/skips",
     "/burrow/admin",
     "/v3/kafka",
     "/v3/kafka/local",
@@ -88,6 +95,8 @@ fn declared() -> BTreeSet<String> {
         let flags =
             flags.map(|flag| flag.trim_end_matches(',')).filter(|it| path.is_empty() || !is_shared(it));
         found.extend(flags.map(|flag| format!("flag {path}{flag}")));
+        let aliases = help.split("[alias:").skip(1).filter_map(|rest| rest.split_once(']'));
+        found.extend(aliases.map(|(alias, _)| format!("alias {path}{}", alias.trim())));
     }
     found.extend(BROKER.keys().map(|name| format!("setting broker {name}")));
     found.extend(TOPIC.iter().map(|setting| format!("setting topic {}", setting.name)));
@@ -100,11 +109,26 @@ fn declared() -> BTreeSet<String> {
     found
 }
 
+/// The JSON of the commands that read a stopped node's files.
+fn inspected() -> BTreeSet<String> {
+    let (mut found, broker) = (BTreeSet::new(), data::prepare_on(&data::kept().pop().unwrap()));
+    for line in ["inspect check", "inspect dump transfers 0", "inspect cut orders 0"] {
+        let arguments = format!("{line} --json --data-dir {}", broker.data_dir().display());
+        let printed = Shell::aimed_at("localhost").ok(&arguments);
+        for value in Deserializer::from_str(&printed).into_iter() {
+            fields(&value.unwrap(), &format!("json {line}: "), &mut found);
+        }
+    }
+    found
+}
+
 fn served(broker: &Broker) -> BTreeSet<String> {
     let (mut found, shell, site) = (BTreeSet::new(), Shell::aimed_at(broker.address()), broker.site());
     for line in COMMANDS {
         fields(&shell.json(line), &format!("json {line}: "), &mut found);
     }
+    let watched = shell.spawn("lag billing --watch --json").next_line();
+    fields(&serde_json::from_str(&watched).unwrap(), "json lag --watch: ", &mut found);
     // Whether an alert fires depends on the data's age. The API's description has these fields too.
     found.retain(|field| !field.contains(".firing[]."));
     for route in ROUTES {
@@ -141,7 +165,7 @@ fn nothing_that_was_promised_has_gone() {
     let promised = BTreeSet::from_iter(fs::read_to_string(&path).unwrap().lines().map(str::to_owned));
 
     // Some fields show only once the member has committed.
-    let (mut offered, start) = (declared(), Instant::now());
+    let (mut offered, start) = (&declared() | &inspected(), Instant::now());
     for _ in (0..).take_while(|round| *round < 2 || start.elapsed() < PATIENCE / 6) {
         offered.extend(served(&broker));
         if !is_rewriting() && offered.is_superset(&promised) {

@@ -33,6 +33,15 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// The binary, without the settings that whoever runs the tests has in the environment.
+pub fn tidelog() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tidelog"));
+    for (key, _) in std::env::vars_os().filter(|(key, _)| key.as_encoded_bytes().starts_with(b"TIDELOG_")) {
+        command.env_remove(key);
+    }
+    command
+}
+
 pub struct Broker {
     home: TempDir,
     pub arguments: Vec<String>,
@@ -83,7 +92,7 @@ impl Broker {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tidelog"));
+        let mut command = tidelog();
         command.args(["serve", "--set", "listeners=127.0.0.1:0", "--http", "127.0.0.1:0", "--data-dir"]);
         command.arg(self.data_dir()).args(&self.arguments);
         command
