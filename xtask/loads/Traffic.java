@@ -121,6 +121,7 @@ public final class Traffic {
     private Consumer<byte[], byte[]> consumer(Map<String, Object> own) {
         Map<String, Object> settings = new HashMap<>(client);
         settings.put("auto.offset.reset", "earliest");
+        settings.put("allow.auto.create.topics", false);
         settings.putAll(own);
         return new KafkaConsumer<>(settings, new ByteArrayDeserializer(), new ByteArrayDeserializer());
     }
@@ -259,6 +260,8 @@ public final class Traffic {
         Traffic load = new Traffic(arguments);
         int cold = load.number("cold", 0);
         Turns.take(cold == 0 ? seconds -> load.turn(seconds, "") : load.besideColdReader(cold), load::trim);
+        // Or the next load would run beside this one's partitions.
+        load.admin.deleteTopics(List.of(load.topic)).all().get();
         // Closing thousands of producers one by one would take longer than their turns.
         System.exit(0);
     }

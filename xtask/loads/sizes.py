@@ -11,6 +11,7 @@ import struct
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from clients import PARTITIONS, RECORD_BYTES, SMALL_RECORD_BYTES, Cluster, Writer, batch_writer
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, Producer, TopicPartition
@@ -18,6 +19,7 @@ from confluent_kafka.cimpl import NewTopic
 
 PATIENCE_S = 900
 PARTITIONS_PER_TOPIC = 1000
+PRODUCERS_AT_ONCE = 10
 GROUPS_AT_ONCE = 100
 # A Metadata request, version 1, for no topic.
 METADATA = struct.pack(">ihhihi", 14, 3, 1, 1, -1, 0)
@@ -41,21 +43,26 @@ def partitions(cluster: Cluster, count: int) -> None:
 
 
 def write(cluster: Cluster, count: int) -> None:
+    # With one producer for all topics, the client's own time would grow as the square of the partitions.
+    with ThreadPoolExecutor(PRODUCERS_AT_ONCE) as pool:
+        list(pool.map(lambda name: write_to(cluster, name), topics(count)))
+
+
+def write_to(cluster: Cluster, name: str) -> None:
     """One record to each partition, from a new producer, once every partition has a leader."""
     failures: list[object] = []
     settings = {"enable.idempotence": True, "delivery.report.only.error": True, "message.timeout.ms": 0}
     producer = Producer(cluster.connection | settings | {"on_delivery": lambda it, _: failures.append(it)})
     deadline = time.monotonic() + PATIENCE_S
-    for name in topics(count):
-        while True:
-            known = producer.list_topics(name, PATIENCE_S).topics[name].partitions.values()
-            if sum(partition.leader >= 0 for partition in known) == PARTITIONS_PER_TOPIC:
-                break
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"{name} has partitions without a leader")
-            time.sleep(0.01)
-        for partition in range(PARTITIONS_PER_TOPIC):
-            producer.produce(name, bytes(SMALL_RECORD_BYTES), partition=partition)
+    while True:
+        known = producer.list_topics(name, PATIENCE_S).topics[name].partitions.values()
+        if sum(partition.leader >= 0 for partition in known) == PARTITIONS_PER_TOPIC:
+            break
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{name} has partitions without a leader")
+        time.sleep(0.01)
+    for partition in range(PARTITIONS_PER_TOPIC):
+        producer.produce(name, bytes(SMALL_RECORD_BYTES), partition=partition)
     if producer.flush(PATIENCE_S) or failures:
         raise KafkaException(failures[:1] or "the broker left records unacknowledged")
 

@@ -25,6 +25,8 @@ pub struct Figure {
 pub enum Better {
     Lower,
     Higher,
+    /// Lower, and the middle round counts: the best would hide the very stalls that a percentile is for.
+    LowerAsARule,
 }
 
 pub const CPU_PER_GB: Figure = Figure {
@@ -65,16 +67,25 @@ pub const SETTLING: Figure = Figure {
 };
 
 pub const CPU_PER_MILLION: Figure = Figure { name: "broker CPU, s per million", ..CPU_EACH };
-pub const P99_US: Figure =
-    Figure { name: "p99, µs", better: Better::Lower, of: |turn| Ok(turn.tally.get("p99_seconds")? * 1e6) };
-pub const P99_MS: Figure =
-    Figure { name: "p99, ms", better: Better::Lower, of: |turn| Ok(turn.tally.get("p99_seconds")? * 1e3) };
-pub const P999_MS: Figure =
-    Figure { name: "p99.9, ms", better: Better::Lower, of: |turn| Ok(turn.tally.get("p999_seconds")? * 1e3) };
-pub const P99_ALONE_MS: Figure = Figure {
-    name: "p99 without it, ms",
-    better: Better::Lower,
-    of: |turn| Ok(turn.tally.get("alone_p99_seconds")? * 1e3),
+pub const P99_US: Figure = Figure {
+    name: "p99, µs",
+    better: Better::LowerAsARule,
+    of: |turn| Ok(turn.tally.get("p99_seconds")? * 1e6),
+};
+pub const P99_MS: Figure = Figure {
+    name: "p99, ms",
+    better: Better::LowerAsARule,
+    of: |turn| Ok(turn.tally.get("p99_seconds")? * 1e3),
+};
+pub const P999_MS: Figure = Figure {
+    name: "p99.9, ms",
+    better: Better::LowerAsARule,
+    of: |turn| Ok(turn.tally.get("p999_seconds")? * 1e3),
+};
+pub const P99_GROWTH: Figure = Figure {
+    name: "p99 with it over p99 without",
+    better: Better::LowerAsARule,
+    of: |turn| Ok(turn.tally.get("p99_seconds")? / turn.tally.get("alone_p99_seconds")?),
 };
 pub const COLD_THROUGHPUT: Figure = Figure {
     name: "its MB/s, of 100",

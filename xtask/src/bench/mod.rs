@@ -2,6 +2,7 @@
 //!
 //! `docs/performance.md` gives the method. Tables go to stdout and progress to stderr.
 
+mod chart;
 mod client;
 mod failover;
 mod figures;
@@ -52,6 +53,9 @@ pub struct Args {
     /// What to compare with Kafka; a second Kafka shows how much of a ratio is noise
     #[arg(long, value_enum, default_value_t = Kind::Tidelog)]
     against: Kind,
+    /// Measure nothing: draw the chart in docs/performance.md again, from that page's tables
+    #[arg(long, exclusive = true)]
+    chart: bool,
 }
 
 struct Effort {
@@ -88,6 +92,9 @@ const QUICK: Effort = Effort {
 };
 
 pub fn run(args: Args) -> Result<()> {
+    if args.chart {
+        return chart::draw();
+    }
     let wanted =
         |name: &str| args.filter.iter().all(|word| name.to_lowercase().contains(&word.to_lowercase()));
     let chosen = SECTIONS.iter().filter_map(|section| {

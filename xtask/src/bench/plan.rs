@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::client::Program;
 use super::figures::*;
+use super::table::NOT_WAITING;
 
 /// Brokers, and the loads that they take in turns.
 pub struct Section {
@@ -15,6 +16,8 @@ pub struct Section {
     /// Only the Java client of `Traffic` can be told to use it.
     pub tls: bool,
     pub added_to_each_sync: Option<Duration>,
+    /// Its turns are this many times the usual length.
+    pub stretch: u32,
     pub loads: &'static [Load],
 }
 
@@ -53,14 +56,16 @@ const PIPELINED_RECORDS: Load =
 const RECEIPTS: Load = python("Send to receipt", "receipts", &[WAIT_US, P99_US]);
 pub const COMMITS: Load = python("Synchronous commits", "commits", &[CPU_EACH, WAIT_US]);
 pub const FETCHES: Load = python("Fetch", "fetches 16384", &[CPU_PER_GB]);
-const TRANSACTIONS: Load = transactions("Small transactions, 1 producer", "1");
-const CONCURRENT_TRANSACTIONS: Load = transactions("Small transactions, 8 producers", "8");
+const TRANSACTIONS: &[Load] = &[transactions("8 producers", "8"), transactions("1 producer", "1")];
 const NEW_GROUP: Load = python("200 members form a group", "joins 0", &[SETTLING]);
 const ONE_OUTSTANDING: Load = outstanding("1 record outstanding per partition", "1000 1");
 const MANY_OUTSTANDING: Load = outstanding("15 records outstanding per partition", "1000 15");
 
 const AT_A_RATE: &[Figure] = &[CPU_EACH, WAIT_MS, P99_MS];
 const SATURATED: &[Figure] = &[THROUGHPUT, CPU_PER_GB];
+
+/// Long enough that a busy Tidelog has no turn without a checkpoint.
+const WITH_CHECKPOINTS: u32 = 4;
 
 const KAFKA_SYNCING: Settings = &[("log.flush.interval.messages", "1")];
 const NOT_SYNCING: Settings = &[("log.durability", "replicated")];
@@ -84,6 +89,7 @@ pub const NEITHER_SYNCS: Section = Section {
     nodes: 1,
     tls: false,
     added_to_each_sync: None,
+    stretch: 1,
     loads: &[
         SMALL_BATCHES,
         python("Produce in 1 MB batches", "batches 1000000", &[CPU_PER_GB, THROUGHPUT]),
@@ -93,45 +99,45 @@ pub const NEITHER_SYNCS: Section = Section {
         COMMITS,
         FETCHES,
         RECEIPTS,
-        CONCURRENT_TRANSACTIONS,
-        TRANSACTIONS,
     ],
+};
+
+const BOTH_SYNC: Section = Section {
+    title: "Both sync before they reply",
+    kafka: KAFKA_SYNCING,
+    tidelogs: &[("Tidelog", &[])],
+    loads: &[SMALL_BATCHES, PIPELINED_RECORDS, COMMITS, RECEIPTS],
+    ..NEITHER_SYNCS
 };
 
 const SLOW_DISK: Section = Section {
     title: "Slow disk: 1,000 active partitions, 5 ms added to each sync",
-    kafka: KAFKA_SYNCING,
-    tidelogs: &[("Tidelog", &[]), ("Tidelog, not waiting for syncs", NOT_SYNCING)],
-    nodes: 1,
-    tls: false,
+    tidelogs: &[("Tidelog", &[]), (NOT_WAITING, NOT_SYNCING)],
     added_to_each_sync: Some(Duration::from_millis(5)),
+    stretch: WITH_CHECKPOINTS,
     loads: &[ONE_OUTSTANDING, MANY_OUTSTANDING],
+    ..BOTH_SYNC
 };
 
 pub const SECTIONS: &[Section] = &[
     NEITHER_SYNCS,
-    Section {
-        title: "Both sync before they reply",
-        kafka: KAFKA_SYNCING,
-        tidelogs: &[("Tidelog", &[])],
-        loads: &[SMALL_BATCHES, PIPELINED_RECORDS, COMMITS, RECEIPTS, CONCURRENT_TRANSACTIONS, TRANSACTIONS],
-        ..NEITHER_SYNCS
-    },
+    BOTH_SYNC,
+    Section { title: "Small transactions, unsynced", loads: TRANSACTIONS, ..NEITHER_SYNCS },
+    Section { title: "Small transactions, synced", loads: TRANSACTIONS, ..BOTH_SYNC },
     Section { title: "Three copies, unsynced", nodes: 3, loads: &[SMALL_BATCHES, RECEIPTS], ..NEITHER_SYNCS },
     Section {
         title: "Defaults on three nodes: Kafka syncs no copy, and Tidelog every one",
         tidelogs: &[("Tidelog", &[])],
         nodes: 3,
+        stretch: WITH_CHECKPOINTS,
         loads: &[
-            traffic("16 partitions", "producers=4 topic.segment.bytes=33554432", SATURATED),
+            traffic("16 partitions", "producers=4", SATURATED),
             traffic("1,000 partitions", "producers=4 partitions=1000", SATURATED),
         ],
         ..NEITHER_SYNCS
     },
     Section {
         title: "Hard cases",
-        kafka: BUSY_UPKEEP,
-        tidelogs: &[("Tidelog", BUSY_UPKEEP)],
         loads: &[
             // For each record a Java producer looks at all its partitions, so it cannot keep up a higher rate.
             traffic(
@@ -146,9 +152,20 @@ pub const SECTIONS: &[Section] = &[
                 ..traffic(
                     "Following 2 MB/s beside a cold reader",
                     "groups=1 rate=2000 cold=400 client.linger.ms=0",
-                    &[P99_MS, P99_ALONE_MS, COLD_THROUGHPUT],
+                    &[P99_MS, P99_GROWTH, COLD_THROUGHPUT],
                 )
             },
+            traffic("Saturated, with a group", "groups=1 topic.segment.bytes=33554432", SATURATED),
+            traffic("At 10 MB/s", "groups=1 rate=10000", &[CPU_EACH, P999_MS]),
+            traffic("At 50 MB/s", "groups=1 rate=50000", &[CPU_EACH, P999_MS]),
+        ],
+        ..NEITHER_SYNCS
+    },
+    Section {
+        title: "Hard cases, with upkeep every 500 ms",
+        kafka: BUSY_UPKEEP,
+        tidelogs: &[("Tidelog", BUSY_UPKEEP)],
+        loads: &[
             traffic(
                 "Under retention, 20 MB/s",
                 "groups=1 rate=20000 topic.segment.bytes=1048576 topic.retention.bytes=4194304",
@@ -159,9 +176,6 @@ pub const SECTIONS: &[Section] = &[
                 "groups=1 rate=20000 keys=20000 topic.segment.bytes=1048576 topic.cleanup.policy=compact",
                 AT_A_RATE,
             ),
-            traffic("Saturated, with a group", "groups=1 topic.segment.bytes=33554432", SATURATED),
-            traffic("At 10 MB/s", "groups=1 rate=10000", &[CPU_EACH, P999_MS]),
-            traffic("At 50 MB/s", "groups=1 rate=50000", &[CPU_EACH, P999_MS]),
         ],
         ..NEITHER_SYNCS
     },

@@ -21,17 +21,25 @@ impl Bench {
             broker.terminate()?;
             brokers.push(broker);
         }
-        let (mut start, mut memory) = (Row::cost("Start to first reply, ms"), Row::cost("Idle memory, MiB"));
+        let [mut start, mut memory, mut private] =
+            ["Start to first reply, ms", "Idle memory, MiB", "Of that, not backed by files, MiB"]
+                .map(Row::cost);
         for _ in 0..self.effort.fixed_rounds {
             for (column, broker) in brokers.iter_mut().enumerate() {
                 start.add(column, broker.restart()?.as_secs_f64() * 1e3);
                 thread::sleep(self.effort.idle);
                 memory.add(column, usage::resident_mib(broker.pid())?);
+                private.add(column, usage::private_mib(broker.pid())?);
                 broker.terminate()?;
             }
         }
-        let rows =
-            [start, memory, self.idle_cpu(1, "a single node")?, self.idle_cpu(3, "one of three nodes")?];
+        let rows = [
+            start,
+            memory,
+            private,
+            self.idle_cpu(1, "a single node")?,
+            self.idle_cpu(3, "one of three nodes")?,
+        ];
         Ok(table::markdown(AT_REST, &[self.subject()], &rows))
     }
 

@@ -1,10 +1,12 @@
 //! Brokers with many partitions, and how Tidelog's costs grow with ten times as much of anything.
 
 use std::fmt::Write;
+use std::fs::File;
 use std::thread;
 use std::time::Instant;
 
 use anyhow::Result;
+use rustix::fs::syncfs;
 use xtask::broker::{Broker, Kind};
 
 use super::client::{Client, Program};
@@ -36,6 +38,8 @@ impl Bench {
         for _ in 0..self.effort.fixed_rounds {
             for (column, kind) in [Kind::Kafka, self.against].into_iter().enumerate() {
                 let mut broker = builder(kind, &[("log.durability", "replicated")]).start()?;
+                // Neither is to pay for writing out what the other left behind.
+                syncfs(File::open(broker.data_dir())?)?;
                 let mut client = client_of(&broker)?;
                 let created = seconds_for(&mut client, "partitions", 10_000)?;
                 let memory = usage::resident_mib(broker.pid())?;
@@ -68,7 +72,7 @@ impl Bench {
     }
 
     fn grow(&self, what: &str, count: u64) -> Result<[f64; 6]> {
-        let mut builder = builder(Kind::Tidelog, &[]);
+        let mut builder = builder(Kind::Tidelog, &[("log.segment.bytes", "16777216")]);
         if what != "connections" {
             builder = builder.open_files(OPEN_FILES);
         }
@@ -76,14 +80,21 @@ impl Bench {
         let mut client = client_of(&broker)?;
         let made = seconds_for(&mut client, what, count)?;
         let cpu = usage::cpu_when_quiet(&[broker.pid()])?.as_secs_f64();
-        let (mut watch, lap) = (Stopwatch::start(broker.pid())?, 4 * self.effort.idle);
-        thread::sleep(lap);
-        let idle_ms = watch.lap()?.as_secs_f64() / lap.as_secs_f64() * 60e3;
         let memory = usage::resident_mib(broker.pid())?;
         client.finish()?;
-
         broker.kill()?;
         let after_kill = broker.restart()?;
+
+        // Only now is no checkpoint owed, which would count as idle time.
+        let mut client = client_of(&broker)?;
+        if what == "connections" {
+            seconds_for(&mut client, what, count)?;
+        }
+        thread::sleep(self.effort.idle);
+        let (mut watch, lap) = (Stopwatch::start(broker.pid())?, 5 * self.effort.idle);
+        thread::sleep(lap);
+        let idle_ms = watch.lap()?.as_secs_f64() / lap.as_secs_f64() * 60e3;
+        client.finish()?;
         broker.terminate()?;
         let after_stop = broker.restart()?;
         Ok([made, cpu, memory, idle_ms, after_kill.as_secs_f64() * 1e3, after_stop.as_secs_f64() * 1e3])

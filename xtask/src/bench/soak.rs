@@ -17,7 +17,8 @@ use super::{Bench, builder, usage};
 pub const SOAK: &str = "An hour under mixed load";
 
 const LAPS: u32 = 6;
-const FOLLOWED: &str = "groups=3 rate=2000 topic.segment.bytes=16777216 topic.retention.ms=120000";
+const FOLLOWED: &str =
+    "groups=3 rate=1000 client.linger.ms=0 topic.segment.bytes=16777216 topic.retention.ms=120000";
 const COMPACTED: &str =
     "groups=1 rate=500 producers=10 keys=50000 topic.segment.bytes=4194304 topic.cleanup.policy=compact";
 const VISIT_EVERY: Duration = Duration::from_secs(10);
@@ -52,19 +53,28 @@ impl Bench {
         };
 
         let mut text = format!(
-            "### {SOAK}\n\n| Up to minute | Memory, MiB | Send to receipt: median, ms | p99, ms |\n|--:|--:|--:|--:|\n"
+            "### {SOAK}\n\n| Up to minute | Memory, MiB | Its peak so far | Open files | Send to receipt: median, ms | \
+             p99, ms | Compacted topic: p99, ms |\n|--:|--:|--:|--:|--:|--:|--:|\n"
         );
         for number in 1..=LAPS {
             followed.begin(lap)?;
             compacted.begin(lap)?;
             visit()?;
-            let (tally, _) = (followed.tally()?, compacted.tally()?);
+            let pid = broker.pid();
+            let (memory, peak, files) =
+                (usage::resident_mib(pid)?, usage::peak_mib(pid)?, usage::open_files(pid)?);
+            let (plain, keyed) = (followed.tally()?, compacted.tally()?);
             [&mut followed, &mut compacted].into_iter().try_for_each(Client::tidy)?;
-            let waits = [tally.get("median_seconds")?, tally.get("p99_seconds")?].map(|it| rounded(it * 1e3));
-            let (minute, memory) =
-                ((number * lap).as_secs() / 60, rounded(usage::resident_mib(broker.pid())?));
-            eprintln!("minute {minute}: {memory} MiB, {waits:?} ms");
-            _ = writeln!(text, "| {minute} | {memory} | {} |", waits.join(" | "));
+            let waits = [plain.get("median_seconds")?, plain.get("p99_seconds")?, keyed.get("p99_seconds")?];
+            let line = format!(
+                "| {} | {} | {} | {files} | {} |",
+                (number * lap).as_secs() / 60,
+                rounded(memory),
+                rounded(peak),
+                waits.map(|it| rounded(it * 1e3)).join(" | ")
+            );
+            eprintln!("{line}");
+            _ = writeln!(text, "{line}");
         }
         [followed, compacted, transactions].into_iter().try_for_each(Client::finish)?;
         Ok(text)

@@ -10,6 +10,9 @@ const LAST_ROUNDS: usize = 3;
 const SETTLED_WITHIN: f64 = 1.05;
 pub const SETTLED_ROUNDS: usize = 2;
 
+/// A broker that promises less than the Kafka beside it, and so gets no ratio.
+pub const NOT_WAITING: &str = "Tidelog, not waiting for syncs";
+
 pub struct Row {
     name: String,
     better: Better,
@@ -38,28 +41,34 @@ impl Row {
     pub fn first_has_settled_for(&self, rounds: usize) -> bool {
         let kafka = &self.samples[0];
         let earlier = &kafka[..kafka.len().saturating_sub(rounds)];
-        !earlier.is_empty() && self.times_better(self.best(kafka), self.best(earlier)) < SETTLED_WITHIN
+        !earlier.is_empty() && self.times_better(self.figure(kafka), self.figure(earlier)) < SETTLED_WITHIN
     }
 
-    fn best(&self, samples: &[f64]) -> f64 {
-        let pick = match self.better {
-            Better::Lower => f64::min,
-            Better::Higher => f64::max,
-        };
-        samples.iter().copied().fold(f64::NAN, pick)
+    fn figure(&self, samples: &[f64]) -> f64 {
+        let mut sorted = samples.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        match self.better {
+            Better::Lower => sorted[0],
+            Better::Higher => sorted[sorted.len() - 1],
+            Better::LowerAsARule => sorted[sorted.len() / 2],
+        }
     }
 
     fn times_better(&self, sample: f64, other: f64) -> f64 {
         match self.better {
-            Better::Lower => other / sample,
+            Better::Lower | Better::LowerAsARule => other / sample,
             Better::Higher => sample / other,
         }
     }
 
-    fn markdown(&self) -> String {
+    fn markdown(&self, subjects: &[&str]) -> String {
         let kafka = &self.samples[0];
-        let mut line = format!("| {} | {} |", self.name, rounded(self.best(kafka)));
-        for ours in &self.samples[1..] {
+        let mut line = format!("| {} | {} |", self.name, rounded(self.figure(kafka)));
+        for (subject, ours) in subjects.iter().zip(&self.samples[1..]) {
+            if *subject == NOT_WAITING {
+                _ = write!(line, " {} |", rounded(self.figure(ours)));
+                continue;
+            }
             let rounds = ours.iter().zip(kafka).rev().take(LAST_ROUNDS);
             let mut ratios: Vec<_> = rounds.map(|(&ours, &kafka)| self.times_better(ours, kafka)).collect();
             ratios.sort_by(f64::total_cmp);
@@ -67,8 +76,8 @@ impl Row {
                 [least, .., most] => format!(" ({} to {})", rounded(least), rounded(most)),
                 _ => String::new(),
             };
-            let ratio = self.times_better(self.best(ours), self.best(kafka));
-            _ = write!(line, " {} | **{}**{spread} |", rounded(self.best(ours)), rounded(ratio));
+            let ratio = self.times_better(self.figure(ours), self.figure(kafka));
+            _ = write!(line, " {} | **{}**{spread} |", rounded(self.figure(ours)), rounded(ratio));
         }
         line
     }
@@ -76,10 +85,11 @@ impl Row {
 
 /// `subjects` heads the columns after Kafka's.
 pub fn markdown(title: &str, subjects: &[&str], rows: &[Row]) -> String {
-    let headings: String = subjects.iter().map(|subject| format!(" {subject} | Times better |")).collect();
-    let rule = "--:|--:|".repeat(subjects.len());
-    let rows: String = rows.iter().map(|row| row.markdown() + "\n").collect();
-    format!("### {title}\n\n| Figure | Kafka |{headings}\n|---|--:|{rule}\n{rows}")
+    let ratio = |subject| (subject != NOT_WAITING).then_some("Times better");
+    let columns = Vec::from_iter(subjects.iter().flat_map(|&it| [Some(it), ratio(it)]).flatten());
+    let (headings, rule) = (columns.join(" | "), "--:|".repeat(columns.len()));
+    let rows: String = rows.iter().map(|row| row.markdown(subjects) + "\n").collect();
+    format!("### {title}\n\n| Figure | Kafka | {headings} |\n|---|--:|{rule}\n{rows}")
 }
 
 /// Three digits, which is more than a run repeats to.
@@ -99,13 +109,25 @@ mod tests {
     #[test]
     fn each_broker_shows_its_best_and_the_spread_leaves_out_the_cold_round() {
         let cost = row(Better::Lower, &[48.0, 9.0, 8.0, 10.0], &[2.0, 3.0, 2.5, 2.5]);
-        assert_eq!(cost.markdown(), "| x | 8.00 | 2.00 | **4.00** (3.00 to 4.00) |");
+        assert_eq!(cost.markdown(&["Tidelog"]), "| x | 8.00 | 2.00 | **4.00** (3.00 to 4.00) |");
+    }
+
+    #[test]
+    fn a_percentile_shows_the_middle_round() {
+        let waits = row(Better::LowerAsARule, &[8.0, 9.0, 10.0], &[600.0, 3.0, 18.0]);
+        assert_eq!(waits.markdown(&[NOT_WAITING]), "| x | 9.00 | 18.0 |");
     }
 
     #[test]
     fn a_loss_is_a_ratio_below_one_whichever_way_is_better() {
-        assert_eq!(row(Better::Higher, &[200.0], &[50.0]).markdown(), "| x | 200 | 50.0 | **0.250** |");
-        assert_eq!(row(Better::Lower, &[50.0], &[200.0]).markdown(), "| x | 50.0 | 200 | **0.250** |");
+        assert_eq!(
+            row(Better::Higher, &[200.0], &[50.0]).markdown(&["Tidelog"]),
+            "| x | 200 | 50.0 | **0.250** |"
+        );
+        assert_eq!(
+            row(Better::Lower, &[50.0], &[200.0]).markdown(&["Tidelog"]),
+            "| x | 50.0 | 200 | **0.250** |"
+        );
     }
 
     #[test]

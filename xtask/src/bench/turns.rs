@@ -33,9 +33,9 @@ impl Bench {
         for (name, settings) in subjects {
             contenders.push(Contender::start(name, self.against, settings, section)?);
         }
-        let mut rows = Vec::new();
+        let (mut rows, length) = (Vec::new(), section.stretch * self.effort.turn);
         for (number, load) in loads.iter().enumerate() {
-            let measured = self.measure(load, &format!("load{number}"), &contenders);
+            let measured = self.measure(load, &format!("load{number}"), length, &contenders);
             // A broker's last words explain more than its client's.
             contenders.iter_mut().flat_map(|it| &mut it.cluster.nodes).try_for_each(Broker::check_alive)?;
             match measured {
@@ -55,7 +55,13 @@ impl Bench {
         Ok(table::markdown(section.title, &names, &rows))
     }
 
-    fn measure(&self, load: &Load, topic: &str, contenders: &[Contender]) -> Result<Vec<Row>> {
+    fn measure(
+        &self,
+        load: &Load,
+        topic: &str,
+        length: Duration,
+        contenders: &[Contender],
+    ) -> Result<Vec<Row>> {
         // A slowed disk sets Kafka's pace, however warm its JVM.
         let (warm_up_turns, rounds) = match contenders[0].shim {
             Some(_) => (0, self.effort.fixed_rounds..=self.effort.fixed_rounds),
@@ -77,7 +83,7 @@ impl Bench {
         let mut rows: Vec<_> = rows.collect();
         for round in 1..=*rounds.end() {
             for (column, (contender, client)) in contenders.iter().zip(&mut clients).enumerate() {
-                let turn = contender.take_turn(client, load, self.effort.turn).context(contender.name)?;
+                let turn = contender.take_turn(client, load, length).context(contender.name)?;
                 let mut progress = format!("{}, round {round}, {}", load.name, contender.name);
                 for (row, figure) in rows.iter_mut().zip(load.figures) {
                     let sample = (figure.of)(&turn)?;

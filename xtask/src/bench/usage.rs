@@ -69,8 +69,17 @@ pub fn resident_mib(pid: u32) -> Result<f64> {
     memory_mib(pid, "VmRSS:")
 }
 
+/// Without the pages of files, such as the program's own, which the kernel can drop and share.
+pub fn private_mib(pid: u32) -> Result<f64> {
+    memory_mib(pid, "RssAnon:")
+}
+
 pub fn peak_mib(pid: u32) -> Result<f64> {
     memory_mib(pid, "VmHWM:")
+}
+
+pub fn open_files(pid: u32) -> Result<usize> {
+    Ok(fs::read_dir(format!("/proc/{pid}/fd"))?.count())
 }
 
 fn memory_mib(pid: u32, field: &str) -> Result<f64> {
