@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Args;
 use super::meter::Meter;
+use crate::output::notice;
 
 /// A value opens with its run's id and the time at which it was due.
 pub const LABEL_BYTES: usize = 16;
@@ -25,6 +26,8 @@ const ROUND_BYTES: usize = 1 << 20;
 const FETCH_WAIT: Duration = Duration::from_millis(500);
 /// A producer with nothing due still looks this often whether the run is over.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+/// For records that fell due in time, at a rate that the cluster does not keep up.
+const LONGEST_OVERRUN: Duration = Duration::from_secs(10);
 
 pub struct Load {
     pub args: Args,
@@ -93,12 +96,16 @@ impl Load {
         !self.is_stopped.swap(true, SeqCst)
     }
 
+    pub fn has_overrun(&self) -> bool {
+        self.began.elapsed().saturating_sub(self.args.duration) > LONGEST_OVERRUN
+    }
+
     pub fn is_writing(&self) -> bool {
         self.producing.load(SeqCst) > 0
     }
 
     /// At a fixed rate, a record's wait counts from when it was due. So a cluster that stalls is charged for
-    /// every record that it held up, and not for one request. Those are written even once the time is up.
+    /// every record that it held up, and not for one request. So those are written even once the time is up.
     async fn produce(self: Arc<Self>, number: u16, mut producer: Producer) -> Result<()> {
         let Args { rate, producers, record_bytes, batch_bytes, duration, .. } = self.args;
         let partitions = self.topic.partitions.len();
@@ -110,7 +117,7 @@ impl Load {
         };
         let (mut sent, mut woke, mut batches) = (0, Duration::ZERO, fastrand::usize(..partitions));
         while let now = self.began.elapsed()
-            && (now < duration || due(sent).is_some_and(|due| due < duration))
+            && (now < duration || due(sent).is_some_and(|due| due < duration) && !self.has_overrun())
             && !self.is_stopped.load(SeqCst)
         {
             if let Some(early) = due(sent).and_then(|due| due.checked_sub(now)) {
@@ -128,6 +135,9 @@ impl Load {
             self.written.add(now, times.iter().map(|time| now - *time));
             sent += times.len() as u64;
             batches += times.len().div_ceil(per_batch);
+        }
+        if due(sent).is_some_and(|due| due < duration) && self.has_overrun() && self.stop() {
+            notice("warning: the rate was not kept up, and what is still due will not be written");
         }
         self.written.last_until(self.began.elapsed());
         self.received.last_until(self.began.elapsed());

@@ -42,7 +42,7 @@ pub struct Args {
     /// A setting of the new topic, such as durability=replicated
     #[arg(short = 'c', long = "config", value_name = "KEY=VALUE", value_parser = key_value)]
     settings: Vec<(String, String)>,
-    /// How long to write for
+    /// How long to write for. Catching up with --rate may add 10 s
     #[arg(short, long, value_name = "DURATION", default_value = "10s", value_parser = time::length)]
     duration: Duration,
     /// Records a second, from all producers together [default: as many as the cluster takes]

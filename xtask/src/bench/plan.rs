@@ -139,10 +139,15 @@ pub const SECTIONS: &[Section] = &[
     Section {
         title: "Hard cases",
         loads: &[
-            // For each record a Java producer looks at all its partitions, so it cannot keep up a higher rate.
             traffic(
                 "100 keyed producers, 1,000 partitions, 1 MB/s",
                 "producers=100 partitions=1000 keys=1000000 rate=1000",
+                AT_A_RATE,
+            ),
+            // For each record a Java producer looks at all its partitions, so on two cores the clients fall behind.
+            traffic(
+                "100 keyed producers, 1,000 partitions, 10 MB/s",
+                "producers=100 partitions=1000 keys=1000000 rate=10000",
                 AT_A_RATE,
             ),
             traffic("2,000 producers, 2 MB/s", "producers=2000 keys=1000000 rate=2000", AT_A_RATE),

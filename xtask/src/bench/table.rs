@@ -50,7 +50,7 @@ impl Row {
         match self.better {
             Better::Lower => sorted[0],
             Better::Higher => sorted[sorted.len() - 1],
-            Better::LowerAsARule => sorted[sorted.len() / 2],
+            Better::LowerAsARule => sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2]),
         }
     }
 
@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn a_percentile_shows_the_middle_round() {
-        let waits = row(Better::LowerAsARule, &[8.0, 9.0, 10.0], &[600.0, 3.0, 18.0]);
+        let waits = row(Better::LowerAsARule, &[8.0, 9.0, 9.0, 10.0], &[600.0, 3.0, 16.0, 20.0]);
         assert_eq!(waits.markdown(&[NOT_WAITING]), "| x | 9.00 | 18.0 |");
     }
 

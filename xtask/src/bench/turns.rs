@@ -165,8 +165,11 @@ impl Contender {
             );
             row.add(0, sample);
             if row.first_has_settled_for(table::SETTLED_ROUNDS * brokers.max(1)) {
-                break;
+                return Ok(());
             }
+        }
+        if most_turns > 0 {
+            println!("{} had not settled when its warm-up for \"{}\" ended.\n", self.name, load.name);
         }
         Ok(())
     }
