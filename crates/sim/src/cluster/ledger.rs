@@ -125,7 +125,12 @@ impl Ledger {
     pub fn extend(&mut self, log: &Log) -> Result<()> {
         records::read(log, self.end, log.committed(), READ_BYTES, |batch| {
             let BatchHeader { base_offset, producer, record_count, .. } = batch.header;
-            assert_eq!(base_offset, self.end, "a committed batch does not follow the one before");
+            if self.is_compacted && batch.header.leader_epoch < self.binding_from {
+                // It is older than the new start, so each replica may have compacted it in its own way.
+                self.unknown_below = batch.header.end_offset();
+            } else {
+                assert_eq!(base_offset, self.end, "a committed batch does not follow the one before");
+            }
             if let Some((due, may_skip)) = self.sequences.get_mut(&producer.id) {
                 let in_order = producer.first_sequence == *due || *may_skip && producer.first_sequence > *due;
                 assert!(in_order, "{producer:?} was committed at {base_offset}, where {due} was due");

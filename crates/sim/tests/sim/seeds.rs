@@ -43,3 +43,8 @@ fn a_seed_replays_step_for_step() {
 fn an_uncleanly_elected_leader_serves_nothing_that_it_has_not_synced() {
     assert_eq!(Simulation::Cluster.run(111_286), Ok(()));
 }
+
+#[test]
+fn what_is_committed_again_after_an_unclean_election_may_have_been_compacted() {
+    assert_eq!(Simulation::Cluster.run(500_313), Ok(()));
+}
