@@ -248,5 +248,6 @@ impl Case<'_> {
         self.set_mark(part, None);
         self.set_debut(part, None);
         self.dossier.watches.by_part.remove(part);
+        self.dossier.watches.handed_out.remove(part);
     }
 }

@@ -10,6 +10,9 @@ use super::Case;
 use crate::dossier::watch::{Mark, Overtaken};
 use crate::{Part, Policy, Surroundings};
 
+/// A member that began behind a late commit is expected to have committed for itself after this long.
+const BEHIND_COMMIT_FOR_MS: u64 = 30_000;
+
 /// Keeps what is unread, up to so many bytes beyond the topic's limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Hold {
@@ -66,8 +69,11 @@ impl Case<'_> {
     pub fn foresee(&mut self, trims: &BTreeMap<Part, Trim>, around: &dyn Surroundings) {
         let of_topic = |name: &std::sync::Arc<str>| trims.range((name.clone(), 0)..=(name.clone(), i32::MAX));
         let passed = self.dossier.topics.keys().flat_map(of_topic);
-        let passed =
-            passed.filter(|(part, trim)| self.needs_from(part).is_some_and(|from| from < trim.start));
+        let passed = passed.filter(|(part, trim)| {
+            let handed_out = self.dossier.watches.handed_out.get(*part);
+            let lately = handed_out.filter(|(_, at_ms)| self.now.steady_ms < at_ms + BEHIND_COMMIT_FOR_MS);
+            self.needs_from(part).into_iter().chain(lately.map(|it| it.0)).any(|from| from < trim.start)
+        });
         for (part, trim) in passed.collect::<Vec<_>>() {
             let hold_bytes = self.hold_bytes(part, around.policy(self.id()));
             let hold_bytes = (trim.is_retention && hold_bytes > 0).then_some(hold_bytes);

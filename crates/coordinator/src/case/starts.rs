@@ -31,16 +31,17 @@ impl Case<'_> {
         bounds: Option<&Bounds>,
         around: &dyn Surroundings,
     ) -> Starting {
+        let owners = self.group.membership.owners(Some(client_id));
+        let mut owned: BTreeMap<_, _> = wanted.filter_map(|part| owners.get_key_value(&part)).collect();
+        for part in owned.keys() {
+            let handed_out =
+                self.committed(part).map(|commit| ((*part).clone(), (commit, self.now.steady_ms)));
+            self.dossier.watches.handed_out.extend(handed_out);
+        }
         let (helm, marks) = (&self.dossier.helm, &self.dossier.marks);
-        let matters = |part: &Part| {
-            self.committed(part).is_none() || marks.contains_key(part) || helm.probations.contains_key(part)
-        };
-        let wanted: Vec<_> = wanted.filter(matters).collect();
-        let owners = match wanted.is_empty() {
-            true => BTreeMap::new(),
-            false => self.group.membership.owners(Some(client_id)),
-        };
-        let owned: BTreeMap<_, _> = wanted.iter().filter_map(|part| owners.get_key_value(part)).collect();
+        owned.retain(|part, _| {
+            self.committed(part).is_none() || marks.contains_key(*part) || helm.probations.contains_key(*part)
+        });
         if owned.is_empty() {
             return Starting::Pinned(BTreeMap::new());
         }

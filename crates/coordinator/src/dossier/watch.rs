@@ -185,6 +185,8 @@ impl Watch {
 #[derive(Debug, Default)]
 pub struct Watches {
     pub by_part: BTreeMap<Part, Watch>,
+    /// The commit that a member was last given to start from, and when. A late commit may have passed it since.
+    pub handed_out: BTreeMap<Part, (Offset, u64)>,
     last_version: u64,
 }
 

@@ -48,3 +48,8 @@ fn an_uncleanly_elected_leader_serves_nothing_that_it_has_not_synced() {
 fn what_is_committed_again_after_an_unclean_election_may_have_been_compacted() {
     assert_eq!(Simulation::Cluster.run(500_313), Ok(()));
 }
+
+#[test]
+fn a_deletion_that_passes_a_reader_but_not_a_late_commit_is_not_forgotten_in_a_failover() {
+    assert_eq!(Simulation::Groups.run(500_236), Ok(()));
+}
