@@ -8,10 +8,12 @@ use tidelog_wire::extension::skips::Cause;
 
 use super::Case;
 use crate::dossier::watch::{Mark, Overtaken};
-use crate::{Part, Policy, Surroundings};
+use crate::{Now, Part, Policy, Surroundings};
 
-/// A member that began behind a late commit is expected to have committed for itself after this long.
-const BEHIND_COMMIT_FOR_MS: u64 = 30_000;
+/// A member that began behind a late commit is expected to have committed for itself after 30 s.
+fn is_lately(began_ms: u64, now: Now) -> bool {
+    now.steady_ms < began_ms + 30_000
+}
 
 /// Keeps what is unread, up to so many bytes beyond the topic's limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -70,8 +72,7 @@ impl Case<'_> {
         let of_topic = |name: &std::sync::Arc<str>| trims.range((name.clone(), 0)..=(name.clone(), i32::MAX));
         let passed = self.dossier.topics.keys().flat_map(of_topic);
         let passed = passed.filter(|(part, trim)| {
-            let handed_out = self.dossier.watches.handed_out.get(*part);
-            let lately = handed_out.filter(|(_, at_ms)| self.now.steady_ms < at_ms + BEHIND_COMMIT_FOR_MS);
+            let lately = self.dossier.watches.handed_out.get(*part).filter(|it| is_lately(it.1, self.now));
             self.needs_from(part).into_iter().chain(lately.map(|it| it.0)).any(|from| from < trim.start)
         });
         for (part, trim) in passed.collect::<Vec<_>>() {
@@ -103,6 +104,10 @@ impl Case<'_> {
         self.set_mark(part, Some(Mark { overtaken, ..mark }));
         self.dossier.watches.outdate(part);
         self.look_soon(part);
+    }
+
+    pub(crate) fn forget_old_starts(&mut self) {
+        self.dossier.watches.handed_out.retain(|_, (_, at_ms)| is_lately(*at_ms, self.now));
     }
 
     pub(crate) fn drop_finished_rereads(&mut self) {

@@ -80,6 +80,7 @@ impl Shard {
             }
             let is_forgotten = self.case(now, &id, effects, |case| {
                 case.drop_finished_rereads();
+                case.forget_old_starts();
                 let is_forgotten = !case.age() && !exists;
                 if is_forgotten {
                     case.note_all(case.dossier.erasure())
