@@ -115,9 +115,10 @@ impl Load {
             let turn = record * u64::from(producers) + u64::from(number);
             rate.map(|rate| Duration::from_secs_f64(turn as f64 / f64::from(rate)))
         };
+        let is_owed = |record: u64| due(record).is_some_and(|due| due < duration);
         let (mut sent, mut woke, mut batches) = (0, Duration::ZERO, fastrand::usize(..partitions));
         while let now = self.began.elapsed()
-            && (now < duration || due(sent).is_some_and(|due| due < duration) && !self.has_overrun())
+            && (now < duration || is_owed(sent) && !self.has_overrun())
             && !self.is_stopped.load(SeqCst)
         {
             if let Some(early) = due(sent).and_then(|due| due.checked_sub(now)) {
@@ -126,7 +127,7 @@ impl Load {
                 woke = self.began.elapsed();
                 continue;
             }
-            let dues = (sent..).map(due).take_while(|due| due.is_none_or(|due| due < duration));
+            let dues = (sent..).take_while(|record| rate.is_none() || is_owed(*record)).map(due);
             let times = dues.map(|due| due.map_or(now, |due| due.max(woke)));
             let times: Vec<_> = times.take_while(|time| *time <= now).take(per_round).collect();
             let messages = self.messages(&times, |place| (batches + place / per_batch) % partitions);
@@ -136,7 +137,7 @@ impl Load {
             sent += times.len() as u64;
             batches += times.len().div_ceil(per_batch);
         }
-        if due(sent).is_some_and(|due| due < duration) && self.has_overrun() && self.stop() {
+        if is_owed(sent) && self.has_overrun() && self.stop() {
             notice("warning: the rate was not kept up, and what is still due will not be written");
         }
         self.written.last_until(self.began.elapsed());
