@@ -9,6 +9,7 @@ use tidelog_wire::ErrorCode;
 
 use super::{STEADY, create, write};
 use crate::support::cluster::Cluster;
+use crate::support::wire::framed;
 use crate::support::wire::outcome;
 use crate::support::{Broker, eventually, requests};
 
@@ -112,18 +113,31 @@ fn a_wiped_founder_whose_list_names_only_itself_joins_the_voters_that_came_later
     super::await_in_sync(&cluster, 1, &topic, &[1, 2, 3]);
 }
 
-#[test]
-fn a_peer_of_an_unknown_protocol_version_is_named() {
-    let future = TcpListener::bind("127.0.0.1:0").unwrap();
+/// A node whose only peer says `opening` to whoever calls.
+fn node_with_a_peer_that_says(opening: Vec<u8>) -> Cluster {
+    let peer = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut cluster = Cluster::prepare(1, &[]);
-    cluster.peers = format!("{},2={}", cluster.peers, future.local_addr().unwrap());
+    cluster.peers = format!("{},2={}", cluster.peers, peer.local_addr().unwrap());
     cluster.prepare_node(1, &[]);
     std::thread::spawn(move || {
-        for mut stream in future.incoming().flatten() {
-            let _ = stream.read_exact(&mut [0; 12]).and_then(|()| stream.write_all(b"TIDELOG\n\0\0\0\x63"));
+        for mut stream in peer.incoming().flatten() {
+            let _ = stream.write_all(&opening).and_then(|()| stream.read_to_end(&mut Vec::new()));
         }
     });
-    assert_refused(cluster.node(1), "it speaks version 99 of the node-to-node protocol");
+    cluster
+}
+
+#[test]
+fn a_peer_of_too_old_a_protocol_version_is_named() {
+    let mut cluster = node_with_a_peer_that_says(b"TIDELOG\n\0\0\0\0".to_vec());
+    assert_refused(cluster.node(1), "it speaks version 0 of the node-to-node protocol");
+}
+
+#[test]
+fn a_peer_of_a_later_protocol_version_is_greeted_in_ours() {
+    let (version, nonce, refusal) = (b"TIDELOG\n\0\0\0\x63", framed(&[7; 16]), framed(b"\x01\x0Aheard you."));
+    let mut cluster = node_with_a_peer_that_says([&version[..], &nonce, &refusal].concat());
+    assert_refused(cluster.node(1), "heard you.");
 }
 
 /// A controller that has just started cannot know that the node's earlier run is dead, however often that happens.

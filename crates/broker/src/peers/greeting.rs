@@ -18,7 +18,8 @@ use uuid::Uuid;
 use super::{Seeds, receive, send};
 use crate::security::PeerTrust;
 
-/// Both sides open with this and their version, in every version to come.
+/// Both sides open with this and the highest version that they speak, in every version to come. They go on in the
+/// lower of the two, so that a cluster can be upgraded one node at a time.
 const MAGIC: &[u8; 8] = b"TIDELOG\n";
 const VERSION: u32 = 1;
 const MAX_GREETING_BYTES: u32 = 4096;
@@ -77,7 +78,7 @@ async fn exchange_versions(stream: &mut Stream) -> io::Result<()> {
         return Err(mistake("it does not speak Tidelog's node-to-node protocol".into()));
     }
     match stream.read_u32().await? {
-        VERSION => Ok(()),
+        VERSION.. => Ok(()),
         other => Err(mistake(format!(
             "it speaks version {other} of the node-to-node protocol, and this node speaks version {VERSION}"
         ))),
