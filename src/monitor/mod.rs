@@ -1,10 +1,10 @@
 //! `tidelog monitor`: lag, history, metrics and alerts for a cluster that is not Tidelog.
 
+mod data_dir;
 mod rules;
 mod subject;
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -72,7 +72,7 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     let mut config = options.config()?;
     config.patience = config.patience.min(PATIENCE);
     let client = Client::connect(config.clone()).await?;
-    let _lock = lock(&args.data_dir)?;
+    let _lock = data_dir::claim(&args.data_dir)?;
     let listener = TcpListener::bind(&args.http).await.map_err(|error| {
         failure(
             format!("cannot listen on {}: {error}", quoted(&args.http)),
@@ -118,14 +118,4 @@ pub async fn run(args: Args, options: &Options) -> Result<()> {
     }
     monitor.watch.save(true).await;
     Ok(())
-}
-
-/// Two monitors in one directory would send each other's alerts.
-fn lock(dir: &Path) -> Result<File> {
-    let help = "give this monitor a directory of its own with --data-dir";
-    let file = fs::create_dir_all(dir)
-        .and_then(|()| File::options().create(true).append(true).open(dir.join("lock")))
-        .map_err(|error| failure(format!("cannot use {}: {error}", dir.display()), help))?;
-    file.try_lock().map_err(|_| failure(format!("{} is in use by another process", dir.display()), help))?;
-    Ok(file)
 }

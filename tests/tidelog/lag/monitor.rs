@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{await_status, fields, lagging_group};
 use crate::cli::shell::{Running, Shell};
 use crate::support::batches::{now_ms, timed};
+use crate::support::files::contents;
 use crate::support::http::{Hook, Site};
 use crate::support::{Broker, eventually, requests};
 
@@ -74,4 +75,17 @@ fn a_bad_rules_file_is_named_by_line() {
     shell
         .run_with_file("monitor --http 127.0.0.1:0 --rules", "\u{feff}# rules\r\na --lag x\r\n")
         .exits(1, &["line 2", "'x'"]);
+}
+
+#[test]
+fn a_directory_of_a_broker_or_in_a_newer_format_is_refused_untouched() {
+    let shell = Shell::with_broker(&[]);
+    for (file, cause) in [("identity", "belongs to a broker"), ("format", "run the newer Tidelog")] {
+        let directory = tempfile::tempdir().unwrap();
+        fs::write(directory.path().join(file), "2\n").unwrap();
+        let before = contents(directory.path());
+        let line = format!("monitor --http 127.0.0.1:0 --data-dir {}", directory.path().display());
+        shell.run(&line).exits(1, &[cause]);
+        assert!(contents(directory.path()) == before);
+    }
 }
