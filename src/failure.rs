@@ -81,7 +81,7 @@ pub fn report(error: anyhow::Error) -> ExitCode {
             notice(format_args!("  help: {}", failure.help));
             exit_code = exit_code.max(failure.exit_code);
         } else if let Some(help) =
-            error.downcast_ref().and_then(remedy).or_else(|| error.downcast_ref().and_then(replay_remedy))
+            error.downcast_ref().map(remedy).or_else(|| error.downcast_ref().map(replay_remedy))
         {
             notice(format_args!("  help: {help}"));
         }

@@ -3,15 +3,17 @@
 use tidelog_client::Error;
 use tidelog_wire::ErrorCode;
 
-pub fn remedy(error: &Error) -> Option<String> {
+pub fn remedy(error: &Error) -> String {
     let help = match error {
-        Error::GaveUp { last, .. } => {
-            return remedy(last).or_else(|| Some("check the brokers' logs, and try again".to_owned()));
-        }
+        Error::GaveUp { last, .. } => match **last {
+            Error::Refused { code, .. } => for_code(code).unwrap_or("check the brokers' logs, and try again"),
+            _ => return remedy(last),
+        },
         Error::UnknownPartition { count, .. } => {
-            return Some(format!("its partitions are 0 to {}", count.saturating_sub(1)));
+            return format!("its partitions are 0 to {}", count.saturating_sub(1));
         }
-        Error::Refused { code, .. } => for_code(*code)?,
+        Error::Refused { code, .. } => for_code(*code)
+            .unwrap_or("the command's --help says what it takes, and the broker's log may say more"),
         Error::Unreachable { .. } => {
             "start a broker with `tidelog serve`, or name one with -b HOST:PORT; \
              if you did not give this address, a broker advertises it"
@@ -40,13 +42,13 @@ pub fn remedy(error: &Error) -> Option<String> {
         Error::DamagedBatch { .. } => "look at the broker's log; --from with a later offset reads on",
         Error::Omitted(_) => "look at the broker's log",
     };
-    Some(help.to_owned())
+    help.to_owned()
 }
 
-pub fn replay_remedy(error: &tidelog_replay::Error) -> Option<String> {
+pub fn replay_remedy(error: &tidelog_replay::Error) -> String {
     match error {
         tidelog_replay::Error::Client(error) => remedy(error),
-        tidelog_replay::Error::Refused { help, .. } => Some(help.clone()),
+        tidelog_replay::Error::Refused { help, .. } => help.clone(),
         tidelog_replay::Error::Row { error, .. } => replay_remedy(error),
     }
 }
@@ -67,6 +69,7 @@ fn for_code(code: ErrorCode) -> Option<&'static str> {
             "bring the missing brokers back, or lower the topic's min.insync.replicas"
         }
         BrokerIdNotRegistered | VoterNotFound => "`tidelog cluster status` shows the brokers and the voters",
+        ResourceNotFound => "`tidelog alerts list` and `tidelog users list` show what there is",
         PolicyViolation => "check the topic's cleanup.policy and the broker's policies",
         NonEmptyGroup => "stop the group's consumers first",
         UnknownMemberId => "stop the group's consumers first: only its members can commit while it has any",

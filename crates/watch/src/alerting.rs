@@ -173,7 +173,9 @@ impl Alerting {
         let sending = spawn_blocking(move || {
             let poster = Poster::new(&receiver);
             let sent = notices.iter().flatten().try_for_each(|notice| poster.post(notice));
-            sent.map_err(|failure| refusal(format!("{receiver} {failure}")))
+            sent.map_err(|failure| {
+                refusal(format!("{receiver} {failure}; check its URL, and that this node may reach it"))
+            })
         });
         sending.await.unwrap_or_else(|_| Err(refusal("the test was cut short".to_owned())))
     }

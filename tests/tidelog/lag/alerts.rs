@@ -112,11 +112,12 @@ fn rules_are_checked_tested_and_removed() {
         json!([{"lag": 10}, 300])
     );
 
-    shell.ok("alerts test behind");
+    assert_eq!(shell.json("alerts test behind"), json!({"alert": "behind", "tested": true}));
     assert_eq!(Vec::from_iter(hook.posted(true).iter().map(|it| &it["state"])), ["firing", "resolved"]);
     hook.set_refusing(true);
-    shell.run("alerts test behind").exits(1, &["answered with status 503"]);
+    shell.run("alerts test behind").exits(1, &["answered with status 503", "check its URL"]);
     shell.run("alerts remove behnd").exits(1, &["did you mean 'behind'?"]);
+    shell.run("alerts remove unlike").exits(1, &["`tidelog alerts list`"]);
     shell.run("alerts remove tidelog.lag").exits(1, &["built-in"]);
     shell.ok("alerts remove behind");
     assert_eq!(rows(&shell.ok("alerts list")).len(), 3);

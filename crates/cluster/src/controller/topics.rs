@@ -236,7 +236,10 @@ impl Controller {
     pub(super) fn delete_topic(&mut self, id: TopicId) -> Decision {
         let name = &self.image.topic(id).ok_or(ErrorCode::UnknownTopicId)?.name;
         if let Some((contents, _)) = internal_topic(name) {
-            return refuse(ErrorCode::InvalidRequest, format!("Deleting {name} would lose {contents}."));
+            return refuse(
+                ErrorCode::InvalidRequest,
+                format!("Deleting {name} would lose {contents}. Leave it: the broker compacts it."),
+            );
         }
         self.record(Record::TopicDeleted(id));
         Ok(())

@@ -146,7 +146,7 @@ pub(crate) fn check_dynamic(values: &Values, layers: Layers<'_>) -> Result<(), R
             Ok(setting) if setting.dynamic => {
                 setting.check(value).map_err(|fault| Refusal { code: ErrorCode::InvalidRequest, ..fault })?
             }
-            Ok(_) => return refuse("is read only when the broker starts"),
+            Ok(_) => return refuse("is read only when the broker starts; restart the broker with it"),
             Err(_) if foreign(name, value).is_some() => return refuse("means nothing to Tidelog"),
             Err(unknown) => return Err(unknown),
         }
