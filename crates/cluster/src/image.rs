@@ -28,6 +28,8 @@ pub(crate) fn internal_topic(name: &str) -> Option<(&'static str, &'static str)>
         .map(|(_, contents, prefix)| (*contents, *prefix))
 }
 const DELETIONS_REMEMBERED: usize = 10_000;
+/// A snapshot's first byte.
+const SNAPSHOT_FORMAT: u8 = 1;
 
 /// Tells a broker's run from its earlier ones. No two registrations share one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -96,6 +98,8 @@ impl Topic {
 }
 
 /// A clone shares its topics with the original until either changes them.
+///
+/// Snapshots store it field by field, so a change to it or to any of its parts is a new `SNAPSHOT_FORMAT`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Image {
     version: u64,
@@ -103,9 +107,11 @@ pub struct Image {
     brokers: BTreeMap<BrokerId, Broker>,
     last_broker_epoch: BrokerEpoch,
     topics: BTreeMap<TopicId, Arc<Topic>>,
+    #[serde(skip)]
     topic_ids: BTreeMap<Arc<str>, TopicId>,
     /// The latest ones, oldest first.
     deleted_topics: VecDeque<TopicId>,
+    #[serde(skip)]
     partition_count: usize,
     broker_settings: BTreeMap<Resource, Values>,
     group_settings: BTreeMap<String, Values>,
@@ -113,8 +119,6 @@ pub struct Image {
     next_producer_id: ProducerId,
     acls: Arc<Acls>,
     users: Arc<Users>,
-    /// It follows the rest in a snapshot, so that one without it can be read too.
-    #[serde(skip)]
     notes: Arc<BTreeMap<String, String>>,
 }
 
@@ -305,14 +309,17 @@ impl Image {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_stdvec(&(self, &self.notes)).expect("every field can be encoded")
+        postcard::to_stdvec(&(SNAPSHOT_FORMAT, self)).expect("every field can be encoded")
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, String> {
-        let read = postcard::take_from_bytes(bytes).and_then(|(image, rest)| match rest {
-            [] => Ok(image),
-            notes => Ok(Self { notes: postcard::from_bytes(notes)?, ..image }),
-        });
-        read.map_err(|error| format!("a metadata snapshot cannot be read: {error}"))
+        let [SNAPSHOT_FORMAT, body @ ..] = bytes else {
+            return Err("a metadata snapshot is in a format that this Tidelog does not know".to_owned());
+        };
+        let mut image: Self = postcard::from_bytes(body)
+            .map_err(|error| format!("a metadata snapshot cannot be read: {error}"))?;
+        image.topic_ids = image.topics.values().map(|topic| (topic.name.clone(), topic.id)).collect();
+        image.partition_count = image.topics.values().map(|topic| topic.partitions.len()).sum();
+        Ok(image)
     }
 }

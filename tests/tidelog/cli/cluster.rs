@@ -82,11 +82,15 @@ fn a_throttled_drain_can_be_cancelled_interrupted_and_resumed_and_the_broker_rem
     shell.run("cluster remove 3").exits(1, &["still has 4 replicas", "cluster drain 3"]);
 
     // The first partition goes at once, and the others then wait for as long as it should have taken.
-    assert_eq!(shell.json("cluster drain 3 --throttle 1 --no-wait")["finished"], false);
+    let begun = shell.json("cluster drain 3 --throttle 1 --no-wait");
+    assert_eq!(begun["finished"], false);
+    assert_eq!(column(&begun["moves"], "from"), json!([[3], [3], [3], [3]]));
+    assert!(["topic", "partition", "to", "bytes"].iter().all(|field| begun["moves"][0].get(field).is_some()));
     let status = await_brokers(&shell, "state", &["up", "up", "draining"]);
     assert_eq!((&status["problems"][0]["problem"], &status["healthy"]), (&json!("moving"), &json!(true)));
     assert!(is_throttled(&shell, "broker 3") && is_throttled(&shell, "topic orders"));
-    assert_ne!(shell.json("cluster drain 3 --cancel")["cancelled"], json!([]));
+    let cancelled = &shell.json("cluster drain 3 --cancel")["cancelled"][0];
+    assert!(cancelled["topic"] == "orders" && cancelled["partition"].is_u64(), "{cancelled}");
     assert_eq!(await_brokers(&shell, "state", &["up", "up", "up"])["problems"], json!([]));
     assert!(!is_throttled(&shell, "broker 3"));
 
@@ -102,7 +106,7 @@ fn a_throttled_drain_can_be_cancelled_interrupted_and_resumed_and_the_broker_rem
     shell.run("cluster remove 3").exits(1, &["still running"]);
     cluster.node(3).stop();
     await_brokers(&shell, "state", &["up", "up", "down"]);
-    shell.ok("cluster remove 3");
+    assert_eq!(shell.json("cluster remove 3")["removed"], 3);
     await_brokers(&shell, "id", &[1, 2]);
     await_status(&shell, "node 3 has no vote", |status| status["voters"] == json!([1, 2]));
     assert_intact(&shell, "orders", 12);

@@ -1,10 +1,12 @@
 //! The directories under `tests/data` were written by earlier releases, and must open whole.
 //!
-//! `cargo xtask keep-data NAME` adds one, from [`make`]. None is ever changed.
+//! `cargo xtask keep-data NAME` adds two: one from [`make`], and the same with its metadata in a snapshot. None is
+//! ever changed.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, DescribeClientQuotasRequest};
 use serde_json::json;
 use tidelog_wire::batch::Sequenced;
@@ -95,7 +97,10 @@ fn make() -> Broker {
         client.produce(&indexed, 0, &plain(&[&letter.repeat(17_000)])).unwrap();
     }
 
-    shell.ok("topics create orders -p 2 -c max.message.bytes=5000");
+    shell.ok("topics create deleted");
+    shell.ok("topics delete deleted");
+    shell.ok("topics create orders -p 1 -c max.message.bytes=5000");
+    shell.ok("topics add-partitions orders -p 2");
     shell.fill("orders -p 0 --timestamp 2026-01-05T10:00Z", 0..10);
     shell.fill("orders -p 0 --timestamp 2026-01-05T11:00Z", 10..20);
     shell.ok("topics trim orders --before 2 -p 0");
@@ -105,9 +110,11 @@ fn make() -> Broker {
     shell.ok("pause resting");
     shell.ok("config group billing retention.hold.bytes=4096");
     shell.ok("config broker default message.max.bytes=6000");
-    shell.ok("alerts add behind --group billing --lag 1000000 --webhook http://127.0.0.1:1/");
+    shell.ok("config broker 1 log.retention.bytes=8000000");
+    shell.ok("alerts add behind --group billing --lag 1 --webhook http://127.0.0.1:1/");
     shell.pipe("high water", "users set ada").ok();
-    shell.ok("acls add --allow-principal ada --operation Read --topic orders");
+    shell.ok("acls add --allow-principal ada --operation Read --operation Write --topic orders");
+    shell.ok("acls remove --allow-principal ada --operation Write --topic orders");
     assert_eq!(
         client.ask(&requests::set_quota("greedy", "producer_byte_rate", Some(7000.0))).entries[0].error_code,
         0
@@ -130,6 +137,7 @@ fn make() -> Broker {
     who.end(&mut client, true).unwrap();
     who.write(&mut client, &transfers, &["open"]).unwrap();
     eventually("the skip is entered", || shell.json("skips")["skips"].get(0).cloned());
+    eventually("the alert fires", || firing_since(&shell));
     await_saved_history(&broker);
 
     broker.stop();
@@ -139,10 +147,37 @@ fn make() -> Broker {
     client.produce(&late, 0, &sequenced(producer(900, 0, 0), &["0", "1"])).unwrap();
     client.find_coordinator("late");
     client.commit(&requests::commit("late", &late, 0, 1)).unwrap();
+    kill_and_trim(broker)
+}
+
+/// Leaves a killed broker on a copy, which starts from a snapshot of its metadata and not from the first entry.
+fn with_snapshot(directory: &Path) -> Broker {
+    let broker = start_on(directory);
+    let (mut client, mut rates) = (broker.client(), [Some(1.0), None].into_iter().cycle());
+    let has_snapshot = || {
+        let stored = fs::read(broker.data_dir().join("metadata.redb")).unwrap();
+        stored.windows(8).any(|key| key == b"snapshot")
+    };
+    while !has_snapshot() {
+        for rate in rates.by_ref().take(100) {
+            let reply = client.ask(&requests::set_quota("fickle", "producer_byte_rate", rate));
+            assert_eq!(reply.entries[0].error_code, 0);
+        }
+    }
+    kill_and_trim(broker)
+}
+
+fn kill_and_trim(mut broker: Broker) -> Broker {
     broker.kill();
     // Neither holds data. The reserve is large.
     ["reserve", "lock"].iter().for_each(|name| _ = fs::remove_file(broker.data_dir().join(name)));
     broker
+}
+
+fn firing_since(shell: &Shell) -> Option<Timestamp> {
+    let alerts = shell.json("alerts list");
+    let notice = alerts["firing"].as_array()?.iter().find(|notice| notice["alert"] == "behind")?;
+    notice["since"].as_str()?.parse().ok()
 }
 
 fn check(directory: &Path) {
@@ -150,7 +185,7 @@ fn check(directory: &Path) {
     let lag = tidelog_lag::Archive::decode(&fs::read(directory.join("lag.history")).unwrap()).unwrap();
     assert!(!lag.history("billing").points.is_empty());
 
-    let mut broker = start_on(directory);
+    let (opened, mut broker) = (Timestamp::now(), start_on(directory));
     let shell = Shell::aimed_at(broker.address());
     let read = |line: &str| shell.ok(&format!("consume {line} --until end"));
     assert_eq!(shell.ok("topics list"), "compacted\ncompressed\nindexed\nlate\norders\ntransfers\n");
@@ -187,12 +222,15 @@ fn check(directory: &Path) {
     for (line, value) in [
         ("config topic orders", "5000"),
         ("config topic late", "6000"),
+        ("config topic late", "8000000"),
         ("config group billing", "4096"),
         ("alerts list", "behind"),
         ("acls list", "User:ada"),
     ] {
         assert!(shell.ok(line).contains(value), "{line}");
     }
+    assert!(!shell.ok("acls list").to_lowercase().contains("write"));
+    assert!(eventually("the alert fires", || firing_since(&shell)) < opened, "it is the same incident");
     let quotas = client.ask(&DescribeClientQuotasRequest::default()).entries.unwrap();
     assert_eq!(quotas[0].values[0].value, 7000.0);
 
@@ -212,8 +250,11 @@ fn check(directory: &Path) {
 fn a_directory_that_is_written_now_opens_whole() {
     let broker = make();
     check(&broker.data_dir());
-    if let Some(name) = std::env::var_os(KEEP) {
-        copy(&broker.data_dir(), &in_root("tests/data").join(name));
+    if let Ok(name) = std::env::var(KEEP) {
+        let snapshot = with_snapshot(&broker.data_dir());
+        check(&snapshot.data_dir());
+        copy(&broker.data_dir(), &in_root("tests/data").join(&name));
+        copy(&snapshot.data_dir(), &in_root("tests/data").join(name + "-snapshot"));
     }
 }
 

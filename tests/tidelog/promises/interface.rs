@@ -5,8 +5,9 @@ use std::fs;
 use std::time::Instant;
 
 use serde_json::{Deserializer, Value};
-use tidelog_cluster::settings::{BROKER, GROUP, TOPIC};
+use tidelog_cluster::settings::{BROKER, GROUP, Kind, Setting, TOPIC};
 use tidelog_wire::api::SERVED;
+use tidelog_wire::extension::skips::Cause;
 
 use super::{data, helps, in_root, is_rewriting, metrics};
 use crate::cli::shell::Shell;
@@ -31,16 +32,26 @@ const COMMANDS: &[&str] = &[
     "replay billing --to-earliest",
     "replay billing --undo",
     "replay billing --skip orders:0:15",
+    "resume resting",
     "pause resting",
+    "replay scratch --create --topic orders --topic late --to-earliest --execute",
+    "groups --delete-offsets --group scratch --topic late",
+    "groups --delete --group scratch",
     "history billing",
     "skips",
     "lag",
     "alerts list",
+    "alerts add scratch --lag 1000000 --slack http://127.0.0.1:1/",
+    "alerts remove scratch",
     "cluster status",
+    "cluster voters add 1",
+    "cluster rebalance --cancel",
     "cluster rebalance --dry-run",
     "perf -d 10ms -p 1 --rate 1000",
     "users list",
+    "acls add --allow-principal scratch --operation Read --topic orders",
     "acls list",
+    "acls remove --allow-principal scratch --operation Read --topic orders",
 ];
 
 /// The JSON API's routes and fields come from its description.
@@ -83,6 +94,17 @@ fn fields(value: &Value, path: &str, found: &mut BTreeSet<String>) {
     }
 }
 
+/// The fields and the values that a schema names, at any depth.
+fn names_in(schema: &Value, name: &str, found: &mut BTreeSet<String>) {
+    let values = schema["enum"].as_array().into_iter().flatten().chain(schema.get("const"));
+    found.extend(values.map(|value| format!("schema {name} {value}")));
+    for (field, schema) in schema["properties"].as_object().into_iter().flatten() {
+        found.insert(format!("schema {name}.{field}"));
+        names_in(schema, &format!("{name}.{field}"), found);
+    }
+    schema["oneOf"].as_array().into_iter().flatten().for_each(|choice| names_in(choice, name, found));
+}
+
 fn declared() -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     for (path, help) in helps() {
@@ -97,10 +119,20 @@ fn declared() -> BTreeSet<String> {
         found.extend(flags.map(|flag| format!("flag {path}{flag}")));
         let aliases = help.split("[alias:").skip(1).filter_map(|rest| rest.split_once(']'));
         found.extend(aliases.map(|(alias, _)| format!("alias {path}{}", alias.trim())));
+        let choices = help.split("[possible values:").skip(1).filter_map(|rest| rest.split_once(']'));
+        let choices = choices.flat_map(|(list, _)| list.split(','));
+        found.extend(choices.map(|choice| format!("choice {path}{}", choice.trim())));
     }
-    found.extend(BROKER.keys().map(|name| format!("setting broker {name}")));
-    found.extend(TOPIC.iter().map(|setting| format!("setting topic {}", setting.name)));
-    found.extend(GROUP.iter().map(|setting| format!("setting group {}", setting.name)));
+    let of_broker = BROKER.values().map(|setting| ("broker", setting));
+    let others = TOPIC.iter().map(|it| ("topic", it)).chain(GROUP.iter().map(|it| ("group", it)));
+    for (level, Setting { name, kind, .. }) in of_broker.chain(others) {
+        found.insert(format!("setting {level} {name}"));
+        if let Kind::OneOf(choices) | Kind::ListOf(choices) = kind {
+            found.extend(choices.iter().map(|choice| format!("setting {level} {name}={choice}")));
+        }
+    }
+    found.extend(Cause::ALL.map(|cause| format!("cause {}", cause.name())));
+    found.extend(tidelog_broker::CALLS.iter().map(|name| format!("call {name}")));
     for api in SERVED {
         found.extend(
             (api.versions.min..=api.versions.max).map(|version| format!("api {:?} {version}", api.key)),
@@ -127,10 +159,12 @@ fn served(broker: &Broker) -> BTreeSet<String> {
     for line in COMMANDS {
         fields(&shell.json(line), &format!("json {line}: "), &mut found);
     }
+    for line in ["users set scratch", "users remove scratch"] {
+        let printed = shell.pipe("a password", &format!("{line} --json")).ok();
+        fields(&serde_json::from_str(&printed).unwrap(), &format!("json {line}: "), &mut found);
+    }
     let watched = shell.spawn("lag billing --watch --json").next_line();
     fields(&serde_json::from_str(&watched).unwrap(), "json lag --watch: ", &mut found);
-    // Whether an alert fires depends on the data's age. The API's description has these fields too.
-    found.retain(|field| !field.contains(".firing[]."));
     for route in ROUTES {
         found.insert(format!("route get {route}"));
         let reply = serde_json::from_str(&site.text(route)).unwrap_or_default();
@@ -140,18 +174,20 @@ fn served(broker: &Broker) -> BTreeSet<String> {
     found.extend(metrics(&scrape).iter().map(|[name, ..]| format!("metric {name}")));
     for (name, rest) in scrape.lines().filter_map(|line| line.split_once('{')) {
         let labels = rest.split("\",").filter_map(|pair| pair.split_once("=\""));
-        found.extend(
-            labels.filter(|_| !name.contains("alert")).map(|(label, _)| format!("label {name} {label}")),
-        );
+        found.extend(labels.map(|(label, _)| format!("label {name} {label}")));
     }
 
     let description = site.json("/api/v1/openapi.json");
     let entries = |value: &Value| value.as_object().cloned().unwrap_or_default();
     for (path, methods) in entries(&description["paths"]) {
-        found.extend(entries(&methods).keys().map(|method| format!("route {method} {path}")));
+        for (method, operation) in entries(&methods) {
+            found.insert(format!("route {method} {path}"));
+            let queries = operation["parameters"].as_array().unwrap().iter().filter(|it| it["in"] == "query");
+            found.extend(queries.map(|query| format!("route {method} {path} {}", query["name"])));
+        }
     }
     for (name, schema) in entries(&description["components"]["schemas"]) {
-        found.extend(entries(&schema["properties"]).keys().map(|field| format!("schema {name}.{field}")));
+        names_in(&schema, &name, &mut found);
     }
     found
 }
@@ -174,6 +210,10 @@ fn nothing_that_was_promised_has_gone() {
     }
     assert_eq!(Vec::from_iter(promised.difference(&offered)), [""; 0], "users' programs may rely on these");
     if is_rewriting() {
-        fs::write(path, String::from_iter(offered.iter().map(|line| format!("{line}\n")))).unwrap();
+        return fs::write(path, String::from_iter(offered.iter().map(|line| format!("{line}\n")))).unwrap();
     }
+    // A field or a label may show in this run, and not have in the one that wrote the list.
+    let new =
+        offered.difference(&promised).filter(|it| !it.starts_with("json ") && !it.starts_with("label "));
+    assert_eq!(Vec::from_iter(new), [""; 0], "`cargo xtask docs` adds these to the list");
 }

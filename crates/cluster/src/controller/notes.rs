@@ -39,12 +39,10 @@ mod tests {
     #[test]
     fn a_note_changes_only_as_expected_and_within_bounds_and_is_in_snapshots() {
         let mut controller = Controller::new(Image::default(), BrokerId(1), Default::default(), 1);
-        let old_snapshot = postcard::to_stdvec(controller.image()).unwrap();
         controller.note("k".into(), None, Some("a".into())).unwrap();
         controller.note("k".into(), None, Some("late".into())).unwrap();
         assert!(controller.note("large".into(), None, Some("x".repeat(MAX_BYTES))).is_err());
         let restored = Image::decode(&controller.image().encode()).unwrap();
         assert_eq!(**restored.notes(), [("k".to_owned(), "a".to_owned())].into());
-        assert_eq!(Image::decode(&old_snapshot), Ok(Image::default()));
     }
 }
