@@ -45,14 +45,29 @@ pub fn man_pages(directory: &Path, program: Command) -> Result<()> {
 mod tests {
     use super::*;
 
+    fn assert_parses(example: &str) {
+        let words = shlex::split(example).unwrap();
+        let words = words.into_iter().take_while(|word| !word.starts_with(['<', '>']));
+        let line = ["tidelog".to_owned()].into_iter().chain(words);
+        crate::program().try_get_matches_from(line).unwrap_or_else(|error| panic!("{example}: {error}"));
+    }
+
     #[test]
     fn every_example_is_a_valid_command_line() {
-        for example in EXAMPLES.lines().chain(FIRST_STEPS) {
-            let words =
-                shlex::split(example).unwrap().into_iter().take_while(|word| !word.starts_with(['<', '>']));
-            let line = ["tidelog".to_owned()].into_iter().chain(words);
-            crate::program().try_get_matches_from(line).unwrap_or_else(|error| panic!("{example}: {error}"));
-        }
+        EXAMPLES.lines().chain(FIRST_STEPS).for_each(assert_parses);
+    }
+
+    #[test]
+    fn every_command_line_in_the_manual_is_valid() {
+        let pages = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap();
+        let manual =
+            String::from_iter(pages.filter_map(|page| fs::read_to_string(page.unwrap().path()).ok()));
+        let manual = manual.replace("$PEERS", "1=alpha:9192");
+        let blocks = manual.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
+        let examples =
+            Vec::from_iter(blocks.flat_map(str::lines).filter_map(|it| it.strip_prefix("tidelog ")));
+        assert!(examples.len() > 40);
+        examples.into_iter().for_each(assert_parses);
     }
 
     #[test]

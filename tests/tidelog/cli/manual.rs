@@ -1,6 +1,6 @@
-//! The `console` examples of the manual. Each page is one session with a new broker.
+//! The examples of the manual. Each page is one session with a new broker.
 //!
-//! What follows a command is all that it prints to stdout, apart from times and the spaces between words.
+//! In a `console` block, what follows a command is all that it prints to stdout, apart from times and the spaces between words.
 //! A command that ends in `&` runs until the page ends.
 
 use super::shell::Shell;
@@ -18,10 +18,13 @@ fn words(text: &str, shell: &Shell) -> Vec<String> {
         .collect()
 }
 
+fn blocks<'a>(page: &'a str, fence: &'a str) -> impl Iterator<Item = &'a str> {
+    page.split(fence).skip(1).map(|rest| rest.split_once("```").unwrap().0)
+}
+
 fn run_page(page: &str) {
     let (shell, home) = (Shell::with_broker(&[]), tempfile::tempdir().unwrap());
-    let blocks = page.split("```console").skip(1).map(|rest| rest.split_once("```").unwrap().0);
-    let examples = Vec::from_iter(blocks.flat_map(|block| block.split("\n$ ").skip(1)));
+    let examples = Vec::from_iter(blocks(page, "```console").flat_map(|block| block.split("\n$ ").skip(1)));
     assert!(!examples.is_empty());
     let mut background = Vec::new();
     for example in examples {
@@ -51,4 +54,19 @@ fn the_page_on_replays_is_true() {
 #[test]
 fn the_page_on_offsets_is_true() {
     run_page(include_str!("../../../docs/offsets.md"));
+}
+
+#[test]
+fn the_commands_that_need_only_a_broker_succeed_in_their_order() {
+    let (shell, home) = (Shell::with_broker(&[]), tempfile::tempdir().unwrap());
+    let pages = [
+        include_str!("../../../docs/commands.md"),
+        include_str!("../../../docs/groups.md"),
+        include_str!("../../../docs/settings.md"),
+    ];
+    let lines = pages.iter().flat_map(|page| blocks(page, "```sh\n")).flat_map(str::lines);
+    for line in lines.filter(|line| !line.contains("tidelog serve") && !line.contains("tidelog perf")) {
+        let ran = shell.script(line, home.path()).finish();
+        assert_eq!(ran.code, Some(0), "$ {line}\n{}", ran.stderr);
+    }
 }
