@@ -10,10 +10,8 @@ pub mod requests;
 pub mod state;
 pub mod text;
 
-// The binary has no library to take these from.
-#[path = "../../src/properties.rs"]
+// Links to the binary's own files, since it has no library to take them from.
 mod properties;
-#[path = "../../src/text_file.rs"]
 mod text_file;
 
 /// Stands in for the binary's module, which would bring its terminal along.

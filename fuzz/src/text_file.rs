@@ -1,0 +1,1 @@
+../../src/text_file.rs
