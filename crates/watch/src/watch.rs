@@ -14,9 +14,11 @@ use crate::alerting::Alerting;
 use crate::history_file::HistoryFile;
 use crate::{Settings, Subject, Survey, now_ms};
 
-/// A snapshot serves again for a multiple of what it took to make, so a small cluster's is always new.
+/// A large snapshot serves again for a multiple of what it took to make.
 const REUSE_FACTOR: u32 = 4;
 const LONGEST_REUSE: Duration = Duration::from_millis(500);
+/// One with fewer groups and partitions is always new. If that was slow to make, the machine was busy.
+const LARGE_ROWS: usize = 1000;
 /// Other tasks get the thread after this many partitions.
 const ROWS_PER_TURN: usize = 1000;
 
@@ -118,6 +120,7 @@ impl Watch {
         let (began, at) = (Instant::now(), Time(now_ms()));
         let Survey { groups: mut seen, shares, gaps, estimated } = subject.survey().await;
         seen.sort_by(|one, other| one.group.cmp(&other.group));
+        let is_large = seen.iter().map(|group| 1 + group.partitions.len()).sum::<usize>() >= LARGE_ROWS;
 
         let (mut watcher, now_ms) = (self.watcher.lock().await, now_ms());
         let (mut groups, mut rows) = (Vec::with_capacity(seen.len()), 0);
@@ -134,8 +137,8 @@ impl Watch {
             }
         }
         let report = Report { at, estimated, gaps, next: None, groups };
-        let fresh_until = began + LONGEST_REUSE.min(began.elapsed() * REUSE_FACTOR);
-        latest.insert(Snapshot { report, shares, fresh_until }.into()).clone()
+        let reuse = if is_large { LONGEST_REUSE.min(began.elapsed() * REUSE_FACTOR) } else { Duration::ZERO };
+        latest.insert(Snapshot { report, shares, fresh_until: began + reuse }.into()).clone()
     }
 
     pub async fn history(&self, group: &str) -> History {
@@ -154,5 +157,42 @@ impl Watch {
 
     pub async fn act(&self, subject: &impl Subject, action: AlertAction) -> Result<(), Refusal> {
         self.alerting.act(subject, action).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tidelog_lag::alerts::{Change, Notes};
+
+    use super::*;
+
+    struct Sluggish;
+
+    impl Subject for Sluggish {
+        async fn survey(&self) -> Survey {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            Survey::default()
+        }
+
+        fn share_of(_: &str, _: usize) -> usize {
+            0
+        }
+
+        fn notes(&self) -> Arc<Notes> {
+            Arc::default()
+        }
+
+        async fn store(&self, _: Vec<Change>) -> Result<(), Refusal> {
+            Ok(())
+        }
+    }
+
+    #[tokio::test]
+    async fn a_small_snapshot_is_not_served_again_because_it_was_slow() {
+        let home = tempfile::tempdir().unwrap();
+        let (window, data_dir, console) = (Default::default(), home.path().to_owned(), String::new());
+        let watch = Watch::open(Settings { window, data_dir, console });
+        let first = watch.snapshot(&Sluggish).await;
+        assert!(!Arc::ptr_eq(&first, &watch.snapshot(&Sluggish).await));
     }
 }
