@@ -12,8 +12,9 @@ pub fn remedy(error: &Error) -> String {
         Error::UnknownPartition { count, .. } => {
             return format!("its partitions are 0 to {}", count.saturating_sub(1));
         }
-        Error::Refused { code, .. } => for_code(*code)
-            .unwrap_or("the command's --help says what it takes, and the broker's log may say more"),
+        Error::Refused { code, .. } => {
+            for_code(*code).unwrap_or("see to what the broker has named, and try again")
+        }
         Error::Unreachable { .. } => {
             "start a broker with `tidelog serve`, or name one with -b HOST:PORT; \
              if you did not give this address, a broker advertises it"

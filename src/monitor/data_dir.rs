@@ -1,6 +1,7 @@
 //! The monitor's directory: its format and its lock.
 
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::Result;
@@ -25,8 +26,13 @@ pub fn claim(dir: &Path) -> Result<File> {
     if dir.join(BROKER_FILE).exists() {
         return Err(refusal("belongs to a broker".to_owned()));
     }
-    let format =
-        fs::read_to_string(dir.join(FORMAT_FILE)).ok().and_then(|text| text.trim().parse::<u32>().ok());
+    let format = match fs::read_to_string(dir.join(FORMAT_FILE)) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => None,
+        read => {
+            let format = read.ok().and_then(|text| text.trim().parse::<u32>().ok());
+            Some(format.ok_or_else(|| refusal(format!("has a file '{FORMAT_FILE}' that cannot be read")))?)
+        }
+    };
     if let Some(newer) = format.filter(|format| *format > FORMAT) {
         let cause = format!("{} is in format {newer}, and this Tidelog reads up to {FORMAT}", dir.display());
         return Err(failure(cause, "run the newer Tidelog that wrote it"));

@@ -52,6 +52,10 @@ impl DataDir {
                 format!("{} belongs to Apache Kafka, whose files Tidelog does not read", path.display());
             return Err(Error::new(cause, "give Tidelog a directory of its own with --data-dir"));
         }
+        if path.join("format").exists() && !path.join(IDENTITY).exists() {
+            let cause = format!("{} belongs to `tidelog monitor`", path.display());
+            return Err(Error::new(cause, "give the broker a directory of its own with --data-dir"));
+        }
         if let Ok(bytes) = fs::read(path.join(IDENTITY)) {
             // A newer format is refused before anything is written.
             parse_identity(path, &String::from_utf8_lossy(&bytes))?;

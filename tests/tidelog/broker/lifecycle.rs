@@ -85,11 +85,13 @@ fn a_data_directory_that_cannot_be_made_is_named() {
 }
 
 #[test]
-fn the_data_directory_of_kafka_is_left_alone() {
-    let home = tempfile::tempdir().unwrap();
-    fs::write(home.path().join("meta.properties"), "version=1\n").unwrap();
-    assert_mentions(&refusal_in(home.path(), &[]), &["Apache Kafka"]);
-    assert_eq!(fs::read_dir(home.path()).unwrap().count(), 1);
+fn the_data_directory_of_kafka_or_of_a_monitor_is_left_alone() {
+    for (file, owner) in [("meta.properties", "Apache Kafka"), ("format", "tidelog monitor")] {
+        let home = tempfile::tempdir().unwrap();
+        fs::write(home.path().join(file), "1\n").unwrap();
+        assert_mentions(&refusal_in(home.path(), &[]), &[owner]);
+        assert_eq!(fs::read_dir(home.path()).unwrap().count(), 1);
+    }
 }
 
 #[test]

@@ -9,8 +9,7 @@ use tidelog_wire::ErrorCode;
 
 use super::{STEADY, create, write};
 use crate::support::cluster::Cluster;
-use crate::support::wire::framed;
-use crate::support::wire::outcome;
+use crate::support::wire::{framed, outcome};
 use crate::support::{Broker, eventually, requests};
 
 #[track_caller]

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{await_status, fields, lagging_group};
 use crate::cli::shell::{Running, Shell};
 use crate::support::batches::{now_ms, timed};
-use crate::support::files::contents;
+use crate::support::files::{contents, copy};
 use crate::support::http::{Hook, Site};
 use crate::support::{Broker, eventually, requests};
 
@@ -80,12 +80,30 @@ fn a_bad_rules_file_is_named_by_line() {
 #[test]
 fn a_directory_of_a_broker_or_in_a_newer_format_is_refused_untouched() {
     let shell = Shell::with_broker(&[]);
-    for (file, cause) in [("identity", "belongs to a broker"), ("format", "run the newer Tidelog")] {
+    for (file, text, cause) in [
+        ("identity", "format=1", "belongs to a broker"),
+        ("format", "2", "run the newer Tidelog"),
+        ("format", "my notes", "cannot be read"),
+    ] {
         let directory = tempfile::tempdir().unwrap();
-        fs::write(directory.path().join(file), "2\n").unwrap();
+        fs::write(directory.path().join(file), text).unwrap();
         let before = contents(directory.path());
         let line = format!("monitor --http 127.0.0.1:0 --data-dir {}", directory.path().display());
         shell.run(&line).exits(1, &[cause]);
         assert!(contents(directory.path()) == before);
+    }
+}
+
+/// Each was left by a monitor with this rule, while `billing` was stopped. Its history has the broker's format.
+#[test]
+fn the_directories_of_earlier_releases_keep_their_alerts() {
+    let (_broker, shell) = lagging_group(&[]);
+    for kept in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/monitor-data")).unwrap() {
+        let (kept, home) = (kept.unwrap().path(), tempfile::tempdir().unwrap());
+        copy(&kept, &home.path().join("tidelog-monitor"));
+        let (_monitor, site) =
+            start(&shell, home.path(), "stopped --status stopped --webhook http://127.0.0.1:1/");
+        let id = site.json("/api/v1/alerts")["firing"][0]["id"].take();
+        assert!(fs::read_to_string(kept.join("alerts.json")).unwrap().contains(id.as_str().unwrap()));
     }
 }

@@ -17,7 +17,7 @@ use crate::cli::replays::fields;
 use crate::cli::shell::{Shell, lines};
 use crate::lag::await_saved_history;
 use crate::support::batches::{headers_in, keyed, plain, producer, sequenced, values_in};
-use crate::support::files::contents;
+use crate::support::files::{contents, copy};
 use crate::support::requests::{self, text};
 use crate::support::transactor::Transactor;
 use crate::support::{Broker, eventually};
@@ -47,13 +47,6 @@ pub fn kept() -> Vec<PathBuf> {
     let mut all = Vec::from_iter(fs::read_dir(in_root("tests/data")).unwrap().map(|it| it.unwrap().path()));
     all.sort();
     all
-}
-
-fn copy(from: &Path, to: &Path) {
-    for (path, bytes) in contents(from) {
-        let path = to.join(path.strip_prefix(from).unwrap());
-        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
-    }
 }
 
 /// On a copy.
@@ -230,7 +223,8 @@ fn check(directory: &Path) {
         assert!(shell.ok(line).contains(value), "{line}");
     }
     assert!(!shell.ok("acls list").to_lowercase().contains("write"));
-    assert!(eventually("the alert fires", || firing_since(&shell)) < opened, "it is the same incident");
+    let since = eventually("the alert fires", || firing_since(&shell));
+    assert!(!(opened..=Timestamp::now()).contains(&since), "it is a new incident");
     let quotas = client.ask(&DescribeClientQuotasRequest::default()).entries.unwrap();
     assert_eq!(quotas[0].values[0].value, 7000.0);
 

@@ -33,3 +33,10 @@ pub fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     };
     paths.flat_map(read).collect()
 }
+
+pub fn copy(from: &Path, to: &Path) {
+    for (path, bytes) in contents(from) {
+        let path = to.join(path.strip_prefix(from).unwrap());
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
+    }
+}
