@@ -34,7 +34,10 @@ pub fn every_codec_both_ways(world: &World, client: Client) -> Result<()> {
 pub fn each_acks_to_a_new_topic(world: &World, client: Client) -> Result<()> {
     let (mut fixture, mut driver) = (world.fixture()?, world.driver(client)?);
     for acks in ["0", "1", "all"] {
-        let (topic, records) = (unique("absent"), numbered(0..5));
+        // A client can hear of a new topic before its leader does, and with no reply it never sends again.
+        let may_outrun_leader = acks == "0" && world.nodes().len() > 1;
+        let topic = if may_outrun_leader { fixture.topic(1)? } else { unique("absent") };
+        let records = numbered(0..5);
         let producer = Producer { acks, ..Producer::PLAIN };
         let mut check = || {
             let acknowledged = driver.produce(&topic, producer, &records)?;
