@@ -91,7 +91,7 @@ impl Driver {
     /// An error that carries the end of the client's own log.
     pub fn failure(&self, what: &str) -> Error {
         let log = fs::read(self.log.path()).unwrap_or_default();
-        anyhow!("{}: {what}\n{}", self.name, process::tail(&String::from_utf8_lossy(&log), 15))
+        anyhow!("{}: {what}\n{}", self.name, process::tail(&String::from_utf8_lossy(&log), 60))
     }
 
     /// Waits for something that the client should bring about.
