@@ -118,6 +118,10 @@ impl<'a> Pipeline<'a> {
         ensure!(!self.counts("read_committed")?.contains_key(FATAL_WORD), "an open transaction can be read");
 
         self.feed_some()?;
+        if world.kind == Kind::Tidelog {
+            // Quix stops if a leader moves while it starts. Kafka moves none back before the test ends.
+            self.scene.await_preferred_leaders()?;
+        }
         let mut app = spawn()?;
         self.start(&mut app, None)?;
         self.expect_exact(&app, "the counts after the application was killed")?;

@@ -79,6 +79,20 @@ impl<'a> Scene<'a> {
         })
     }
 
+    /// Waits until a node that has come back leads its partitions again, after which no leader moves.
+    pub fn await_preferred_leaders(&self) -> Result<()> {
+        eventually(|| {
+            let described = self.json("topics describe")?;
+            for topic in described["topics"].as_array().context("no topics")? {
+                for partition in topic["partitions"].as_array().context("no partitions")? {
+                    let preferred = i32::deserialize(&partition["replicas"][0])?;
+                    expect_eq("a partition's leader", i32::deserialize(&partition["leader"])?, preferred)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
     pub fn subscription(&self) -> Subscription<'_> {
         Subscription::new(&self.topic, &self.group)
     }
