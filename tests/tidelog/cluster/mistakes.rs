@@ -32,17 +32,12 @@ fn strays_are_turned_away_while_the_cluster_goes_on() {
     let mut cluster = Cluster::start(3, &STEADY);
     let peers = cluster.peers.clone();
 
-    let mut twin = stray(&[
-        "--node-id",
-        "2",
-        "--peers",
-        &peers,
-        "--peer-listen",
-        "127.0.0.1:0",
-        "--set",
-        "broker.session.timeout.ms=500",
-    ]);
-    assert_refused(&mut twin, "duplicate node id: node 2 is already running");
+    // One of them is the controller.
+    for id in ["1", "2", "3"] {
+        let mut twin = stray(&["--node-id", id, "--peers", &peers, "--peer-listen", "127.0.0.1:0"]);
+        twin.arguments.extend(["--set", "broker.session.timeout.ms=500"].map(String::from));
+        assert_refused(&mut twin, &format!("duplicate node id: node {id} is already running"));
+    }
 
     let longer = format!("{peers},4={}", cluster.reserve_address());
     assert_refused(&mut stray(&["--node-id", "4", "--peers", &longer]), "the peer lists differ");

@@ -121,7 +121,9 @@ impl Control {
 
     pub fn answer_pulse(&self, pulse: Pulse) -> Pulse {
         let from = pulse.id;
-        self.pulses.note(pulse);
+        if pulse.run != self.me.run {
+            self.pulses.note(pulse);
+        }
         self.pulse(Some(from))
     }
 
@@ -135,6 +137,8 @@ impl Control {
             let exchange =
                 timeout(self.config.session_timeout, line.call(&Call::Pulse(self.pulse(None)))).await;
             match exchange.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into())) {
+                // It looked for a twin at its own address, and found itself.
+                Ok(Reply::Pulse(pulse)) if pulse.run == self.me.run => sleep(REDIAL_DELAY).await,
                 Ok(Reply::Pulse(pulse)) => {
                     if pulse.disowns && was_registered && pulse.term >= self.quorum.status().term {
                         let cause = format!("another broker has taken the place of node {}", self.me.node());

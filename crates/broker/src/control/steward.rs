@@ -150,9 +150,12 @@ impl Rounds {
             fresh.values().filter_map(|pulse| pulse.seat.clone()).map(|seat| (seat.node, seat.address));
         let voters = status.voters().map(|voter| (BrokerId(voter.id.node), voter.address.clone()));
         let mut wanted: BTreeMap<_, _> = hinted.chain(voters).chain(me.seeds.0.clone()).collect();
-        // A second broker with this id may be listed, and only that one can tell this one so.
+        // A second broker with this id may be listed, and only that one can tell this one so. If the others take it
+        // for the controller, it is called even at what this one holds to be its own address.
+        let may_have_twin = !self.control.pulses.heard().registered
+            && fresh.values().any(|pulse| pulse.seat.as_ref().is_some_and(|seat| seat.node == me.node()));
         wanted.retain(|node, address| {
-            *node != me.node() || !status.elected && *address != self.control.address
+            *node != me.node() || !status.elected && (may_have_twin || *address != self.control.address)
         });
         for (_, task) in self.pulsing.extract_if(.., |(node, address), _| wanted.get(node) != Some(address)) {
             task.abort();
