@@ -104,5 +104,6 @@ fn c() -> Result<()> {
 }
 
 fn shell() -> Result<()> {
+    install::debian_programs(&[("shellcheck", "shellcheck")])?;
     process::run(in_root("shellcheck").args(files(&["*.sh", ".ci/run"])?))
 }

@@ -10,8 +10,8 @@ use rustix::fs::{Advice, fadvise, syncfs};
 use tempfile::TempDir;
 use xtask::broker::{Broker, Kind};
 use xtask::cluster::Cluster;
-use xtask::process;
 use xtask::shim::SyncShim;
+use xtask::{install, process};
 
 use super::client::Client;
 use super::figures::{Better, Turn};
@@ -195,6 +195,7 @@ impl Contender {
 }
 
 fn make_keys() -> Result<TempDir> {
+    install::debian_programs(&[("openssl", "openssl")])?;
     let keys = tempfile::tempdir()?;
     for line in [
         "req -x509 -newkey rsa:2048 -noenc -subj /CN=broker -addext subjectAltName=IP:127.0.0.1 -keyout broker.pem -out broker.pem",

@@ -29,6 +29,7 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
 use xtask::broker::Kind;
+use xtask::install;
 
 use world::World;
 
@@ -122,6 +123,7 @@ pub fn run(args: Args) -> Result<()> {
         return Ok(());
     }
 
+    install::debian_programs(&[("kcat", "kcat"), ("openssl", "openssl"), ("curl", "curl")])?;
     let world = World::start(args.against, args.nodes.into())?;
     println!("running {} tests against {} node(s) of {}", tests.len(), args.nodes, args.against);
     let mut failed = Vec::new();

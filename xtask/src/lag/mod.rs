@@ -32,6 +32,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    if !args.bench {
+        prometheus::install()?;
+    }
     for kind in
         [Kind::Tidelog, Kind::Kafka].into_iter().filter(|kind| args.against.is_none_or(|it| it == *kind))
     {

@@ -17,6 +17,14 @@ fn shipped(name: &str) -> PathBuf {
     workspace::root().join("monitoring").join(name)
 }
 
+pub fn install() -> Result<()> {
+    xtask::install::debian_programs(&[
+        ("prometheus", "prometheus"),
+        ("promtool", "prometheus"),
+        ("prometheus-alertmanager", "prometheus-alertmanager"),
+    ])
+}
+
 pub fn check_rules() -> Result<()> {
     let promtool =
         |action: [&str; 2], file| process::output(Command::new("promtool").args(action).arg(shipped(file)));

@@ -79,7 +79,7 @@ impl<'a> Scene<'a> {
         })
     }
 
-    /// Waits until a node that has come back leads its partitions again, after which no leader moves.
+    /// Waits until a node that has come back leads its partitions again, but for those of internal topics.
     pub fn await_preferred_leaders(&self) -> Result<()> {
         eventually(|| {
             let described = self.json("topics describe")?;
