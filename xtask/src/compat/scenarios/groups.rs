@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use xtask::broker::Kind;
 
 use crate::compat::clients::{CURRENT, Client, Library};
 use crate::compat::command::finish;
@@ -125,7 +126,10 @@ pub fn rolling_move(world: &World, new: Client) -> Result<()> {
     let join = |table: &Table, client, assignor| {
         world.join(client, Subscription { assignor, ..table.subscription() })
     };
-    let mut members = vec![join(&table, old, "cooperative")?, join(&table, old, "cooperative")?];
+    // librdkafka's cooperative assignor puts data in its assignments, and Kafka then refuses the change.
+    let is_refused = world.kind == Kind::Kafka && old.library == Library::ConfluentKafka;
+    let first = if is_refused { "eager" } else { "cooperative" };
+    let mut members = vec![join(&table, old, first)?, join(&table, old, first)?];
     table.deal(&mut Vec::from_iter(&mut members))?;
     let steps =
         [(new, "", "Consumer"), (new, "", "Consumer"), (old, "eager", "Consumer"), (old, "eager", "Classic")];
