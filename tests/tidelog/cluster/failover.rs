@@ -118,8 +118,9 @@ fn a_replica_that_lacks_records_leads_only_when_asked_to_and_the_loss_is_logged(
     cluster.node(4).stop();
 
     cluster.restart(&[3]);
+    // If node 3 was the controller, node 4 may have found none to hand over to, and is fenced a moment later.
+    await_state(&cluster, 3, &topic, |state| state.leader_id.0 == -1);
     assert_eq!(write(&cluster, 3, &topic, "too early"), Err(ErrorCode::NotLeaderOrFollower));
-    assert_eq!(await_state(&cluster, 3, &topic, |_| true).leader_id.0, -1);
     assert_eq!(elect(&cluster, 3, &topic, UNCLEAN), Ok(()));
     assert_eq!(read(&cluster, 3, &topic), ["both"]);
     assert!(
